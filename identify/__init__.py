@@ -1,0 +1,5 @@
+"""Fit models to data, with standard errors and validation."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,13 @@
+from . import design as design
+from . import identify as identify
+from . import models as models
+from . import simulators as simulators
+from .core.data import Data as Data
+from .core.errors import SiggenError as SiggenError
+from .core.limits import Limits as Limits
+from .core.run import Run as Run
+from .core.signal import Signal as Signal
+from .models import ODE as ODE
+from .storage import load as load
+from .storage import read as read
+from .workflow import connect as connect

@@ -1,0 +1,1 @@
+"""Records, limits and errors. NumPy is the only import at load time."""

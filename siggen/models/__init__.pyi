@@ -1,3 +1,9 @@
 from ._ode import ODE as ODE
 from ._ode import Discrete as Discrete
 from ._ode import Model as Model
+from ._priors import Draws as Draws
+from ._priors import Gaussian as Gaussian
+from ._priors import LogUniform as LogUniform
+from ._priors import Normal as Normal
+from ._priors import Prior as Prior
+from ._priors import Uniform as Uniform

@@ -1,0 +1,85 @@
+"""How siggen calls JAX: in float64, without touching the caller's settings, and without loop overhead."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.extend.core import Jaxpr, subjaxprs
+from jax.flatten_util import ravel_pytree
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# The mark that `kernel` sets is XLA's own and undocumented: from this release of JAX on, it is left out.
+_UNTRIED = (0, 13)
+
+# Inside a marked call XLA can emit neither its own marks on small loops nor calls to vector libraries.
+_ONE_PIECE = {
+    "xla_disable_hlo_passes": "small-while-loop-hoisting",
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
+
+# Operations that XLA emits inline. Any other (linear algebra, FFT, scatter, callbacks) needs its runtime.
+_INLINE = frozenset(
+    """abs acos acosh add add_any and asin asinh atan atan2 atanh broadcast_in_dim cbrt ceil clamp closed_call
+    concatenate cond convert_element_type copy cos cosh custom_jvp_call div dot_general dynamic_slice
+    dynamic_update_slice eq erf exp exp2 expm1 floor gather ge gt integer_pow iota is_finite jit le log log1p
+    logistic lt max min mul ne neg not or pad pow reduce_and reduce_max reduce_min reduce_or reduce_sum rem
+    remat2 reshape rev round rsqrt scan select_n sign sin sinh slice split sqrt square squeeze stack
+    stop_gradient sub tan tanh transpose unstack while""".split()  # noqa: SIM905
+)
+
+
+def float64(function: Callable[P, R]) -> Callable[P, R]:
+    """Run `function` with JAX in double precision, in this thread and for this call only."""
+
+    @functools.wraps(function)
+    def wrapped(*args: P.args, **kwargs: P.kwargs) -> R:
+        with jax.enable_x64(True):
+            return function(*args, **kwargs)
+
+    return wrapped
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile `function` of arrays in float64. The result takes and returns NumPy arrays.
+
+    XLA's CPU runtime dispatches every operation of a loop's body on its own, which costs 3 to 30 times the
+    arithmetic of a small ODE. So, where its operations allow, the whole function is marked to become one
+    piece of machine code. Differentiate and vectorise inside `function`, and leave linear algebra outside.
+
+    Keep the result (``functools.lru_cache`` on a model's `equations`) so that it compiles once a shape.
+    """
+    inner = jax.jit(function)
+
+    def whole(*args: Any) -> Any:
+        # XLA cannot emit a marked call that has an unused operand, so there is one, and it is read.
+        packed, unpack = ravel_pytree(args)
+        witness, results = jax.jit(lambda packed: (packed[0], inner(*unpack(packed))))(packed)
+        return set_xla_metadata(witness, xla_cpu_small_call="true", inlineable="false"), results
+
+    marked = jax.jit(whole, compiler_options=_ONE_PIECE)
+    inline: dict[Any, bool] = {}
+
+    @float64
+    def call(*args: Any) -> Any:
+        leaves, tree = jax.tree.flatten(args)
+        key = (tree, *map(np.shape, leaves))
+        if key not in inline:
+            tried = jax.default_backend() == "cpu" and jax.__version_info__ < _UNTRIED
+            inline[key] = tried and _inline(inner.trace(*args).jaxpr.jaxpr)
+        if inline[key]:
+            try:
+                return jax.tree.map(np.asarray, marked(*args)[1])
+            except jax.errors.JaxRuntimeError:  # XLA could not emit it in one piece after all
+                inline[key] = False
+        return jax.tree.map(np.asarray, inner(*args))
+
+    return call
+
+
+def _inline(jaxpr: Jaxpr) -> bool:
+    return all(step.primitive.name in _INLINE for step in jaxpr.eqns) and all(map(_inline, subjaxprs(jaxpr)))

@@ -1,0 +1,91 @@
+"""Writes that survive a crash, and JSON documents that carry their version and checksum."""
+
+import json
+import os
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from siggen.core.errors import InputError, StorageError
+
+CHUNK = 1 << 22  # bytes handled at a time, so that memory does not grow with a file
+LARGEST_DOCUMENT = 1 << 26
+
+
+def plain(value: Any) -> Any:
+    """`value` in JSON's types. Arrays become lists, NaN becomes null, and unknown objects their text."""
+    import msgspec
+
+    def convert(item: Any) -> Any:
+        return item.tolist() if hasattr(item, "tolist") else str(item)
+
+    return json.loads(msgspec.json.encode(value, enc_hook=convert))
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Name `path` in any failure of the file system."""
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(f"Cannot write {path}: {error.strerror or error}.") from error
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Give a temporary name to write to. `path` then appears whole, or stays as it was."""
+    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    with writing(path):
+        try:
+            yield partial
+            with partial.open("rb+") as file:
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def crc32(path: Path, start: int = 0, stop: int | None = None, running: int = 0) -> int:
+    """The CRC-32 of a file's bytes from `start` to `stop`, carrying on from `running`."""
+    stop = path.stat().st_size if stop is None else stop
+    with path.open("rb") as file:
+        file.seek(start)
+        for at in range(start, stop, CHUNK):
+            running = zlib.crc32(file.read(min(CHUNK, stop - at)), running)
+    return running
+
+
+def fingerprint(path: Path) -> dict[str, int]:
+    return {"bytes": path.stat().st_size, "crc32": crc32(path)}
+
+
+def _digest(document: dict[str, Any]) -> int:
+    return zlib.crc32(json.dumps(document, sort_keys=True, separators=(",", ":")).encode())
+
+
+def write_document(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
+    document = plain({"format": kind, "version": version, **content})
+    with replacing(path) as partial:
+        partial.write_bytes(json.dumps({**document, "crc32": _digest(document)}, indent=1).encode() + b"\n")
+
+
+def read_document(path: Path, kind: str, newest: int) -> dict[str, Any]:
+    if path.stat().st_size > LARGEST_DOCUMENT:
+        raise StorageError(f"{path} is damaged: it is larger than the limit of {LARGEST_DOCUMENT >> 20} MiB.")
+    try:
+        document = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise StorageError(f"{path} is damaged: it is not valid JSON ({error}).") from None
+    if not isinstance(document, dict) or document.get("format") != kind:
+        raise StorageError(f"{path} is damaged or another program's: its format is not {kind!r}.")
+    version = document.get("version")
+    if isinstance(version, int) and version > newest:
+        raise InputError(
+            f"{path} is in version {version} of its format, and this siggen reads up to {newest}; "
+            "upgrade siggen."
+        )
+    if document.pop("crc32", None) != _digest(document):
+        raise StorageError(f"{path} is damaged or was edited: its checksum differs. Restore it from a copy.")
+    return document

@@ -1,24 +1,21 @@
 """A model's response to a sampled input, to a checked accuracy."""
 
 import functools
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from siggen.core.checks import Array
 from siggen.core.errors import ModelError
 from siggen.core.signal import Signal
-from siggen.core.waveform import Hold, between
-from siggen.models._integrate import Scheme, advance, refine
-from siggen.models._jax import kernel
+from siggen.models._integrate import Scheme, refine
 from siggen.models._ode import Equations, Model
+from siggen.models._pieces import pieces
+from siggen.models._sweep import BLOCK, Intervals, Sweep, sweep
 
-_BLOCK = 1024
-_TERMS: dict[Hold, int] = {"zoh": 1, "linear": 2, "bandlimited": 10}
+_STEPS_A_BLOCK = 2**20
 
 
 class Response(NamedTuple):
@@ -26,21 +23,6 @@ class Response(NamedTuple):
 
     y: Array
     x: Array
-
-
-def pieces(u: Array, hold: Hold) -> Array:
-    """The input over each interval as a polynomial in 2s - 1: shape (samples, terms, channels).
-
-    Ten terms follow a sine at the Nyquist frequency to 1e-7 of its amplitude.
-    """
-    nodes = np.polynomial.chebyshev.chebpts1(_TERMS[hold])
-    values = np.stack([between(u, hold, (node + 1) / 2) for node in nodes], axis=1)
-    return np.linalg.inv(np.vander(nodes)) @ values
-
-
-def piece_at(piece: Any, s: Any) -> Any:
-    """One interval's polynomial at the fraction s."""
-    return functools.reduce(lambda value, term: value * (2 * s - 1) + term, piece)
 
 
 def simulate(
@@ -56,39 +38,65 @@ def simulate(
     """Integrate from `x0` (by default, rest), refining the step until it no longer changes the states.
 
     Pass the last `x` and the time reached as `x0` and `t0` to go on with the next stretch of input.
+
+    >>> from siggen.models import plant
+    >>> simulate(plant("lag").model, {"K": 2, "tau": 1}, [1, 1, 1], rate=1).y.ravel().round(4)
+    array([0.    , 1.2642, 1.7293])
     """
     signal, theta = Signal(u, rate, hold), model.vector(params)
     if signal.channels != model.inputs:
         raise ModelError(f"The input has {signal.channels} channels, and the model takes {model.inputs}.")
-    drive, run = pieces(signal.values, signal.hold), _block(model.equations)
-    x = model.x0 if x0 is None else np.asarray(x0, dtype=float)
-    y, scheme = np.empty((len(signal), model.outputs)), Scheme()
-    for first in range(0, len(signal), _BLOCK):
-        count = min(_BLOCK, len(signal) - first)
-        block = np.pad(drive[first : first + count], ((0, _BLOCK - count), (0, 0), (0, 0)))
-        evaluate = functools.partial(run, theta, x, block, count, t0 + first / signal.rate, 1 / signal.rate)
-        scheme, (states, outputs) = refine(evaluate, _state_error, tolerance, scheme)
-        x, y[first : first + count] = states[count - 1], outputs[:count]
-    return Response(y, x)
+    x = model.x0 if x0 is None else np.array(x0, dtype=float, ndmin=1)
+    if x.shape != model.x0.shape or not np.isfinite(x).all():
+        raise ModelError(f"x0 is {x0!r}; give {len(model.x0)} finite numbers, one a state.")
+    clock = np.tile([t0, 1 / signal.rate, 0.0, 1.0], (len(signal), 1))
+    clock[:, 0] += np.arange(len(signal)) / signal.rate
+    unset = (np.broadcast_to(np.nan, (len(signal), width)) for width in (model.outputs, len(x)))
+    intervals = Intervals(pieces(signal.values, signal.hold), clock, *unset)
+    response = integrate(model.equations, theta, x, intervals, tolerance)
+    if len(response.y) < len(signal):
+        values = "".join(f", {name} = {value:.6g}" for name, value in zip(model.names, theta, strict=True))
+        raise ModelError(
+            f"The model diverges, or is too fast to follow, at t = {clock[len(response.y), 0]:.6g} s "
+            f"(x = {np.array2string(response.x, precision=4)}{values}); check its equations and parameters."
+        )
+    return response
 
 
-def _state_error(coarse: tuple[Array, Array], fine: tuple[Array, Array]) -> float:
-    scale = np.abs(fine[0]).max(axis=0) + np.finfo(float).tiny
-    return float((np.abs(coarse[0] - fine[0]) / scale).max())
+def integrate(
+    equations: Equations, theta: Array, x: Array, intervals: Intervals, tolerance: float = 1e-8
+) -> Response:
+    """The free run from `x` along `intervals`. It ends early if the model diverges.
+
+    Accuracy is checked a stretch at a time. A stretch that no step settles is shortened: that follows a
+    chaotic model, spends fine steps only where they are needed, and finds the instant of a divergence.
+    """
+    total = len(intervals.clock)
+    y, scheme, first, length = np.empty((total, equations.outputs)), Scheme(), 0, BLOCK
+    while first < total:
+        count = min(length, total - first)
+        restart = np.full((count, len(x)), np.nan)
+        restart[0] = x
+        stretch = intervals.rows(slice(first, first + count))._replace(restart=restart)
+        evaluate = functools.partial(sweep, equations, theta, stretch)
+        # One interval cannot be shortened, so it gets two digits less before it is refused.
+        allowed = 100 * tolerance if length == 1 else tolerance
+        most = max(2048, _STEPS_A_BLOCK // count)
+        try:
+            scheme, result = refine(evaluate, _state_error, allowed, scheme.coarser(), most)
+        except ModelError:
+            if length == 1:
+                break
+            length = max(1, count // 4)
+            continue
+        x, y[first : first + count] = result.x[-1], result.y
+        first += count
+        if scheme.substeps <= 64:
+            length = min(2 * length, BLOCK)
+    return Response(y[:first], x)
 
 
-@functools.lru_cache(maxsize=32)
-def _block(equations: Equations) -> Callable[..., tuple[Array, Array]]:
-    def run(theta: Any, x: Any, drive: Any, count: Any, t0: Any, dt: Any, scheme: Scheme) -> Any:
-        def interval(k: Any, carry: Any) -> Any:
-            x, states, outputs = carry
-            piece, t = drive[k], t0 + k * dt
-            y = equations.measure(x, piece_at(piece, 0.0), theta, t)
-            x = advance(equations, scheme, x, theta, lambda s, _: piece_at(piece, s), t, dt)
-            put = jax.lax.dynamic_update_index_in_dim
-            return x, put(states, x, k, 0), put(outputs, y, k, 0)
-
-        empty = jnp.zeros((_BLOCK, len(x))), jnp.zeros((_BLOCK, equations.outputs))
-        return jax.lax.fori_loop(0, count, interval, (x, *empty))[1:]
-
-    return kernel(run)
+def _state_error(coarse: Sweep, fine: Sweep) -> float:
+    size = np.abs(fine.x).max(axis=0)
+    scale = size + 1e-6 * size.max() + np.finfo(float).tiny  # a state that stays at zero holds only rounding
+    return float((np.abs(coarse.x - fine.x) / scale).max())

@@ -1,0 +1,2 @@
+from ._canvas import saved as saved
+from ._canvas import thin as thin

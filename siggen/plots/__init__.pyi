@@ -1,2 +1,5 @@
 from ._canvas import saved as saved
 from ._canvas import thin as thin
+from ._time import FreeRun as FreeRun
+from ._time import correlations as correlations
+from ._time import outputs as outputs

@@ -1,6 +1,12 @@
 from ._dynamic import DynamicFit as DynamicFit
 from ._fit import Fit as Fit
 from ._fit import from_record as from_record
+from ._losses import Cauchy as Cauchy
+from ._losses import Huber as Huber
+from ._losses import Insensitive as Insensitive
+from ._losses import Likelihood as Likelihood
+from ._losses import Loss as Loss
+from ._losses import Minimax as Minimax
 from ._validation import Comparison as Comparison
 from ._validation import Validation as Validation
 from ._validation import compare as compare

@@ -1,0 +1,90 @@
+"""The colour of residuals, and what it does to a covariance.
+
+With residuals of covariance Σ, least squares has the covariance (JᵀJ)⁻¹ JᵀΣJ (JᵀJ)⁻¹. Σ comes from an
+autoregression of each output's residuals, and from the correlation between the outputs' innovations.
+"""
+
+from functools import reduce
+from itertools import chain
+
+import numpy as np
+
+from siggen.core.checks import Array
+from siggen.identify._rows import Rows, stretches, weighted
+from siggen.models._recursion import convolve, recur
+
+MOST_LAGS = 30
+MOST_SAMPLES = 200_000  # enough to know a colour
+
+
+def autocovariance(z: Array, lags: int) -> Array:
+    """Σ z(t) z(t − k) / N for k from 0 to `lags`."""
+    return np.correlate(np.concatenate([z, np.zeros(lags)]), z, "valid") / len(z)
+
+
+def autoregression(z: Array, most: int = MOST_LAGS) -> Array:
+    """The stable, monic A(q) that whitens `z`, by Burg's method, its order chosen by Akaike's criterion.
+
+    Missing samples (NaN) are left out of the sums.
+    """
+    forward = backward = z[:MOST_SAMPLES]
+    gaps = bool(np.isnan(forward).any())
+    count = int(np.isfinite(forward).sum())
+    best = polynomial = np.ones(1)
+    score = lowest = 0.0
+    for order in range(1, min(most, count // 10) + 1):
+        f, b = forward, backward = forward[1:], backward[:-1]
+        if gaps:
+            both = np.isfinite(f + b)
+            f, b = f[both], b[both]
+        energy = f @ f + b @ b
+        k = -2 * (f @ b) / energy if energy else 1.0
+        if abs(k) > 1 - 1e-10:
+            break
+        polynomial = np.append(polynomial, 0.0)
+        polynomial = polynomial + k * polynomial[::-1]
+        score += len(f) * np.log1p(-k * k) + 2
+        if score < lowest:
+            best, lowest = polynomial, score
+        elif order > len(best) + 10 or score < -25 * count:
+            break
+        forward, backward = forward + k * backward, backward + k * forward
+    return best
+
+
+def moment_covariance(jacobian: Rows, root: Array | None, z: Array, coloured: bool) -> Array:
+    """JᵀΣJ: the covariance of Jᵀz, for residuals `z` (NaN where missing) and rows multiplied by `root`."""
+    d = jacobian.shape[-1]
+    z = z.reshape(len(z), -1)
+    filters = [autoregression(column) if coloured else np.ones(1) for column in z.T]
+    white = np.column_stack([convolve(a, column) for a, column in zip(filters, z.T, strict=True)])
+    white[: max(map(len, filters)) - 1] = np.nan
+    seen = np.isfinite(white)
+    white = np.where(seen, white, 0.0)
+    scale = np.sqrt(np.maximum(seen.sum(axis=0), 1))
+    power, axes = np.linalg.eigh(white.T @ white / np.outer(scale, scale))
+    mixing = axes * np.sqrt(np.maximum(power, 0))
+
+    # Σ = H Λ Hᵀ, and Hᵀ runs backwards in time. The rows of zeros stand for the noise's own past.
+    before = [np.zeros((min(len(z), 2000), z.shape[1], d))] if max(map(len, filters)) > 1 else []
+    blocks = (weighted(jacobian, root, rows) for rows in reversed(list(stretches(jacobian.shape))))
+    carry = [np.zeros((len(a) - 1, d)) for a in filters]
+    total = np.zeros((d, d))
+    for block in chain(blocks, before):
+        backwards = block.reshape(len(block), -1, d)[::-1]
+        outputs = [_continue(a, backwards[:, i], carry[i]) for i, a in enumerate(filters)]
+        for shares in mixing.T:
+            mixed = reduce(np.add, map(np.multiply, shares, outputs))
+            total += mixed.T @ mixed
+    return total
+
+
+def _continue(polynomial: Array, forcing: Array, past: Array) -> Array:
+    """Filter by 1/A(q) from the outputs `past`, which are then replaced by the newest."""
+    if not len(past):
+        return forcing
+    lags = np.subtract.outer(np.arange(len(past)), np.arange(len(past)))
+    resume = np.where(lags >= 0, polynomial[lags], 0.0) @ past  # the forcing that gives `past` from rest
+    result = recur(polynomial, np.vstack([resume, forcing]))
+    past[:] = result[-len(past) :]
+    return result[len(past) :]

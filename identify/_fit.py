@@ -1,0 +1,188 @@
+"""The result that every family returns."""
+
+from __future__ import annotations
+
+import html
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from statistics import NormalDist
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from siggen import identify, models
+from siggen.core.checks import Array
+from siggen.core.errors import FitError, InputError, StorageError
+from siggen.core.text import table
+from siggen.identify._estimate import Estimate
+
+RECORD_VERSION = 1
+LISTED = 40  # parameters that a printed fit shows
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit:
+    """Estimates `theta` of the parameters `names`, with their `covariance`.
+
+    `orders` and `options` are the keywords that fit the same structure again. `noise` is the standard
+    deviation of each output's residuals, `samples` their number, `dimension` the effective number of
+    parameters, and `delta` the weight of the regularisation. `remarks` say what was done on the way.
+    """
+
+    family: str
+    names: tuple[str, ...]
+    theta: Array
+    covariance: Array
+    noise: Array
+    samples: int
+    dimension: float
+    delta: float = 0.0
+    converged: bool = True
+    orders: Mapping[str, Any] = field(default_factory=dict)
+    options: Mapping[str, Any] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+
+    # Fields that are no JSON types or arrays. A family stores them in `to_record` and `_restore`, or not at all.
+    unstored: ClassVar[tuple[str, ...]] = ()
+
+    def __post_init__(self) -> None:
+        self.theta.flags.writeable = self.covariance.flags.writeable = False
+
+    @property
+    def params(self) -> dict[str, float]:
+        """The estimates by name."""
+        return dict(zip(self.names, self.theta.tolist(), strict=True))
+
+    @property
+    def std(self) -> dict[str, float]:
+        """The standard errors by name; infinite for a parameter that the data do not determine."""
+        return dict(zip(self.names, np.sqrt(np.abs(self.covariance.diagonal())).tolist(), strict=True))
+
+    @property
+    def correlation(self) -> Array:
+        """The covariance, scaled to ones on the diagonal."""
+        std = list(self.std.values())
+        with np.errstate(invalid="ignore", divide="ignore"):
+            return self.covariance / np.outer(std, std)
+
+    @property
+    def variance_error(self) -> Array:
+        """λd/N: the mean square error, in output units, that the noise adds to the best model's."""
+        return self.noise**2 * self.dimension / self.samples
+
+    @property
+    def prior(self) -> models.Gaussian:
+        """What is now known about θ, for designing the next experiment."""
+        if unknown := [name for name, std in self.std.items() if not math.isfinite(std)]:
+            raise FitError(f"The data do not determine {', '.join(unknown)}; fit a smaller model.")
+        return models.Gaussian(self.theta, self.covariance)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        """What was done to the data, and the verdicts on the result, in sentences."""
+        return self.remarks
+
+    def reach(self, level: float = 0.95) -> float:
+        """The standard errors on each side of an interval that holds the truth with probability `level`."""
+        if not 0 < level < 1:
+            raise InputError(f"level is {level!r}; give a probability between 0 and 1, such as 0.95.")
+        spare = self.samples - self.dimension
+        if spare > 1000:
+            return NormalDist().inv_cdf((1 + level) / 2)
+        from scipy.special import stdtrit
+
+        return float(stdtrit(spare, (1 + level) / 2))
+
+    def intervals(self, level: float = 0.95) -> dict[str, tuple[float, float]]:
+        """Confidence intervals by name."""
+        reach, std = self.reach(level), self.std
+        return {name: (at - reach * std[name], at + reach * std[name]) for name, at in self.params.items()}
+
+    def propagate(self, function: Callable[[Array], Any]) -> tuple[Any, Array]:
+        """`function(θ)` and its standard error to first order; for a complex value, that of its distance."""
+        value = np.asarray(function(self.theta))
+        std = np.array(list(self.std.values()))
+        if not np.isfinite(std).all():
+            return value, np.full(value.shape, np.inf)
+        scale = np.where(std > 0, std, 1.0)
+        power, axes = np.linalg.eigh(self.covariance / np.outer(scale, scale))
+        step, variance = 1e-2, np.zeros(value.shape)
+        for move in (step * scale[:, None] * axes[:, power > 0] * np.sqrt(power[power > 0])).T:
+            variance += np.abs(np.subtract(function(self.theta + move), function(self.theta - move))) ** 2
+        return value, np.sqrt(variance) / (2 * step)
+
+    @property
+    def label(self) -> str:
+        """The family and its orders, as in ``arx(na=2, nb=1, nk=2)``."""
+        orders = ", ".join(f"{name}={value}" for name, value in self.orders.items())
+        return f"{self.family}({orders})" if orders else self.family
+
+    def __repr__(self) -> str:
+        return f"<{self.label}, fitted to {self.samples} samples>"
+
+    def __str__(self) -> str:
+        std = self.std
+        rows = [
+            [name, f"{at:.6g}", f"{std[name]:.2g}", f"{100 * std[name] / abs(at):.2g}" if at else ""]
+            for name, at in self.params.items()
+        ]
+        if len(rows) > LISTED:
+            rows[LISTED - 2 : -1] = [[f"({len(rows) - LISTED + 1} more)", "", "", ""]]
+        noise = ", ".join(f"{size:.3g}" for size in self.noise)
+        heading = f"{self.label}, fitted to {self.samples} samples; residual standard deviation {noise}"
+        body = table(["parameter", "value", "std error", "%"], rows)
+        return "\n".join([heading, "", body, "", *self.notes]).rstrip()
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
+
+    def to_record(self) -> dict[str, Any]:
+        """The fit as JSON types and NumPy arrays, which `identify.from_record` turns back into it."""
+        record = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in self.unstored}
+        record |= {name: list(value) for name, value in record.items() if isinstance(value, tuple)}
+        options = {k: v for k, v in self.options.items() if isinstance(v, str | int | float | list | None)}
+        record |= {"orders": dict(self.orders), "options": options, "remarks": list(self.notes)}
+        return {"kind": type(self).__name__, "version": RECORD_VERSION, **record}
+
+    @classmethod
+    def _restore(cls, values: dict[str, Any], model: Any) -> Self:
+        """The fit with these stored `values`. `model` is the user's, where the record holds only its name."""
+        return cls(**values)
+
+
+def from_record(record: Mapping[str, Any], model: Any = None) -> Fit:
+    """The fit that `fit.to_record()` stored, without refitting. `model` is needed where it is the user's."""
+    values = {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}
+    kind, version = values.pop("kind", None), values.pop("version", None)
+    family = getattr(identify, kind) if kind in identify.__all__ else None  # type: ignore[attr-defined]
+    if version != RECORD_VERSION or not (isinstance(family, type) and issubclass(family, Fit)):
+        raise StorageError(f"This release does not know a fit of kind {kind!r}, version {version}; upgrade.")
+    try:
+        return family._restore(values, model)
+    except (KeyError, TypeError) as error:
+        raise StorageError(f"The stored fit is damaged: {error}.") from None
+
+
+def findings(estimate: Estimate, names: tuple[str, ...], remarks: tuple[str, ...] = ()) -> dict[str, Any]:
+    """The fields of a `Fit` that follow from an estimate. Parameters after `names` are nuisances."""
+    d = len(names)
+    covariance = estimate.covariance[:d, :d]
+    if not estimate.converged:
+        remarks += (f"NOT CONVERGED after {estimate.iterations} steps: do not rely on these estimates.",)
+    if bound := [name for name, at in zip(names, estimate.at_bound, strict=False) if at]:
+        remarks += (f"On a bound, where standard errors do not hold: {', '.join(bound)}.",)
+    if unknown := [name for name, v in zip(names, covariance.diagonal(), strict=True) if math.isinf(v)]:
+        remarks += (f"The data do not determine {', '.join(unknown)}: other values fit as well.",)
+    return {
+        "names": names,
+        "theta": estimate.theta[:d],
+        "covariance": covariance,
+        "noise": np.sqrt(estimate.variance),
+        "samples": estimate.samples // len(estimate.variance),
+        "dimension": estimate.dimension / len(estimate.variance),
+        "delta": estimate.delta,
+        "converged": estimate.converged,
+        "remarks": remarks,
+    }

@@ -1,0 +1,105 @@
+"""Tall least-squares problems, reduced block by block so that memory does not grow with the record."""
+
+from collections.abc import Iterator, Sequence
+from typing import Protocol
+
+import numpy as np
+
+from siggen.core.checks import Array
+
+BLOCK = 1 << 17  # numbers in a block, which then fits in the processor's cache
+GRAM_CONDITION = 1e5  # beyond this condition number, JᵀJ loses too many digits and QR takes over
+
+
+class Rows(Protocol):
+    """A Jacobian of shape (samples, d) or (samples, outputs, d): an array, or anything sliced like one."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, rows: slice, /) -> Array: ...
+
+
+class Lagged:
+    """A matrix whose columns are delayed signals, zero before they start. Rows are built on demand.
+
+    >>> ramp = np.arange(1.0, 4.0)
+    >>> Lagged([(ramp, 0), (ramp, 1)], 3)[:]
+    array([[1., 0.],
+           [2., 1.],
+           [3., 2.]])
+    """
+
+    def __init__(self, columns: Sequence[tuple[Array, int]], samples: int) -> None:
+        self.columns = columns
+        self.shape = (samples, len(columns))
+
+    def __getitem__(self, rows: slice) -> Array:
+        first, last, _ = rows.indices(self.shape[0])
+        block = np.empty((len(self.columns), last - first))
+        for column, (signal, lag) in zip(block, self.columns, strict=True):
+            if lag <= first:
+                column[:] = signal[first - lag : last - lag]
+            else:
+                column[: lag - first] = 0
+                column[lag - first :] = signal[: max(last - lag, 0)]
+        return block.T
+
+
+def stretches(shape: tuple[int, ...], first: int = 0, last: int | None = None) -> Iterator[slice]:
+    """Slices that cut the samples from `first` to `last` into blocks."""
+    last = shape[0] if last is None else last
+    step = max(BLOCK * shape[0] // max(int(np.multiply.reduce(shape)), 1), 4 * shape[-1], 256)
+    return (slice(k, min(k + step, last)) for k in range(first, last, step))
+
+
+def product(jacobian: Rows, theta: Array) -> Array:
+    """J θ."""
+    return np.concatenate([jacobian[rows] @ theta for rows in stretches(jacobian.shape)])
+
+
+def weighted(jacobian: Rows, root: Array | None, rows: slice) -> Array:
+    """A block of the Jacobian with each row multiplied by its entry of `root`."""
+    block = jacobian[rows]
+    if root is None:
+        return block
+    factors = root[rows]
+    odd = np.nonzero(factors != 1)
+    if isinstance(jacobian, Lagged) and 8 * len(odd[0]) < factors.size:  # a fresh block, and a few gaps
+        block[odd] *= factors[odd][:, None]
+        return block
+    return np.where(factors[..., None] != 0, block * factors[..., None], 0.0)
+
+
+def gram(jacobian: Rows, target: Array, root: Array | None, span: Sequence[int] = ()) -> tuple[Array, Array]:
+    """JᵀJ and Jᵀr over the samples in `span`, with the rows of J multiplied by `root`."""
+    d = jacobian.shape[-1]
+    square, moment = np.zeros((d, d)), np.zeros(d)
+    for rows in stretches(jacobian.shape, *span):
+        block = weighted(jacobian, root, rows).reshape(-1, d)
+        square += block.T @ block
+        moment += target[rows].ravel() @ block
+    return square, moment
+
+
+def compress(
+    jacobian: Rows, target: Array, root: Array | None, span: Sequence[int] = (), exact: bool = False
+) -> tuple[Array, Array]:
+    """A square R and a vector q such that ‖target − root·J δ‖² = ‖q − R δ‖² + a constant, for every δ."""
+    d = jacobian.shape[-1]
+    if not exact:
+        square, moment = gram(jacobian, target, root, span)
+        size = np.sqrt(square.diagonal())
+        if size.all() and np.isfinite(size).all():
+            power, axes = np.linalg.eigh(square / np.outer(size, size))
+            if power[0] * GRAM_CONDITION**2 > power[-1]:
+                strength = np.sqrt(power)
+                return (axes * strength).T * size, (moment / size) @ axes / strength
+    triangle = np.zeros((d + 1, d + 1))
+    for rows in stretches(jacobian.shape, *span):
+        block = weighted(jacobian, root, rows).reshape(-1, d)
+        stack = np.empty((d + 1, len(block) + d + 1)).T
+        stack[: len(block), :d], stack[: len(block), d] = block, target[rows].ravel()
+        stack[len(block) :] = triangle
+        triangle = np.linalg.qr(stack, mode="r")
+    return triangle[:d, :d], triangle[:d, d]

@@ -1,0 +1,78 @@
+"""Linear difference equations, solved as banded triangular systems.
+
+LAPACK does this as fast as ``scipy.signal.lfilter``, takes matrix coefficients, and loads several times sooner.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from siggen.core.checks import Array
+
+BAND = 1 << 16  # numbers in the band that is solved at once
+
+
+def convolve(polynomial: Array, signal: Array, delay: int = 0) -> Array:
+    """q^−delay P(q) x for one signal that is zero before it starts."""
+    result = np.zeros(len(signal))
+    if len(polynomial) and delay < len(signal):
+        kept = len(signal) - delay
+        result[delay:] = np.convolve(signal[:kept], polynomial)[:kept]
+    return result
+
+
+def recur(
+    polynomial: Array, forcing: Array, other: Array | None = None, swapped: NDArray[np.bool_] | None = None
+) -> Array:
+    """Solve P(q) z = forcing from rest, where P(q) = P[0] + P[1] q⁻¹ + … and P[0] is unit lower triangular.
+
+    Either `polynomial` has shape (lags,) and `forcing` (samples,), or they have shapes (lags, n, n) and
+    (samples, n). `forcing` may have one more axis, of separate problems. Where `swapped` (samples, n) is true,
+    that unknown enters the equations through its column of `other` instead.
+
+    >>> recur(np.array([1.0, -0.5]), np.array([1.0, 0.0, 0.0]))
+    array([1.  , 0.5 , 0.25])
+    """
+    if polynomial.shape == (1,):
+        return forcing
+    from scipy.linalg.lapack import dtbtrs
+
+    n = 1 if polynomial.ndim == 1 else polynomial.shape[1]
+    width, total = n * len(polynomial), n * len(forcing)
+    step = min(max(BAND // (width * n), 4 * len(polynomial)) * n, total)
+    solution = np.array(forcing.reshape(total, -1), order="F")
+    # Each piece starts with `width` unknowns that are solved already, whose equations just repeat them.
+    reach = min(step + width, total)
+    if other is None or swapped is None:
+        band = np.tile(_rows(polynomial.reshape(-1, n, n)), (reach // n, 1))
+    for first in range(0, total, step):
+        rows = slice(max(first - width, 0), min(first + step, total))
+        known, size = first - rows.start, rows.stop - rows.start
+        if other is not None and swapped is not None:
+            # The unknown that entry j of row i multiplies is number i − width + 1 + j.
+            flags = np.concatenate([np.zeros(width - 1, bool), swapped.ravel()[rows]])
+            pick = np.lib.stride_tricks.sliding_window_view(flags, width).reshape(-1, n, width)
+            band = np.where(pick, _rows(other), _rows(polynomial)).reshape(size, width)
+        band[:known] = 0
+        solution[rows] = dtbtrs(band[:size].T, solution[rows], uplo="U", trans="T", diag="U")[0]
+    return solution.reshape(forcing.shape)
+
+
+def _rows(polynomial: Array) -> Array:
+    """The n kinds of row in the band, each ending on the diagonal."""
+    lags, n, _ = polynomial.shape
+    wide = polynomial[::-1].transpose(1, 0, 2).reshape(n, lags * n)
+    if n == 1:
+        return wide
+    padded = np.hstack([np.zeros((n, n - 1)), wide])
+    return np.array([padded[i, i : i + lags * n] for i in range(n)])
+
+
+def stable(polynomial: Array, radius: float = 1.0) -> bool:
+    """Whether all roots of a monic polynomial in q⁻¹ lie within `radius`, by the Schur-Cohn test."""
+    rest = [c / radius**k for k, c in enumerate(polynomial.tolist())]
+    while len(rest) > 1:
+        k = rest[-1]
+        if not abs(k) < 1:
+            return False
+        rest = [(a - k * b) / (1 - k * k) for a, b in zip(rest[:-1], rest[:0:-1], strict=True)]
+    return True

@@ -1,0 +1,184 @@
+"""The information about θ in a sampled input, at fixed points of the prior.
+
+The output is measured at the end of each sample's interval. Arrays of samples are (samples, channels).
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import ArrayLike
+
+from siggen.core.checks import Array
+from siggen.core.errors import InputError, ModelError
+from siggen.core.waveform import Hold
+from siggen.design import _sweep
+from siggen.design._criteria import Criterion
+from siggen.design._densities import linearised
+from siggen.design._filters import FilterBank
+from siggen.design._start import settled
+from siggen.models._integrate import Scheme, advance, refine
+from siggen.models._jax import kernel
+from siggen.models._ode import Equations, Model
+from siggen.models._pieces import piece_at, pieces
+
+CHUNK = 16  # prior points a call: one compiled size serves any number of them
+_TOLERANCE = 2e-3  # on the log of a parameter's information, so 0.1% of its standard error
+
+
+def noise_levels(noise: ArrayLike, outputs: int) -> Array:
+    """One standard deviation an output."""
+    levels = np.array(noise, dtype=float, ndmin=1)
+    if levels.shape not in ((1,), (outputs,)) or not (np.isfinite(levels) & (levels > 0)).all():
+        raise InputError(f"noise is {noise}; give one standard deviation above 0, or {outputs} of them.")
+    return np.broadcast_to(levels, outputs)
+
+
+def log_information(roots: Array) -> Array:
+    """Φ = E[log det M_θθ] / d from triangular roots (..., points, d, d)."""
+    with np.errstate(divide="ignore"):
+        return 2 * np.log(np.abs(np.diagonal(roots, axis1=-2, axis2=-1))).mean(axis=(-2, -1))
+
+
+class Information:
+    """For inputs of `length` samples to `model`, which starts settled at the input `point`, or else at rest."""
+
+    def __init__(
+        self,
+        model: Model,
+        length: int,
+        rate: float,
+        hold: Hold,
+        noise: ArrayLike = 1.0,
+        point: Array | None = None,
+        points: int = 2 * CHUNK,
+    ) -> None:
+        if not model.names:
+            raise ModelError("The model has no free parameter; give at least one as a range (low, high).")
+        self.model, self.scheme = model, Scheme()
+        self.theta = model.prior.points(points)
+        self.drive = Drive(length, hold)
+        self._setting = (1 / rate, 1 / noise_levels(noise, model.outputs))
+        starts = (self.theta, *settled(model, self.theta, point, rate))
+        self._chunks = [tuple(part[i : i + CHUNK] for part in starts) for i in range(0, points, CHUNK)]
+
+    def survey(
+        self, values: Array, scheme: Scheme | None = None, chunks: int | None = None
+    ) -> tuple[Array, Array]:
+        """For a stack of inputs: the triangular roots of M_θθ (inputs, points, d, d), and the mean over the
+        prior of ½ log M_uu[i, i] (inputs, samples, channels).
+        """
+        run = _survey(self.model.equations)
+        drives = (
+            values[:, :, None]
+            if self.drive.hold == "zoh"
+            else np.stack(list(map(self.drive.forward, values)))
+        )
+        parts = [run(scheme or self.scheme, drives, chunk, *self._setting) for chunk in self._chunks[:chunks]]
+        jacobians, squares = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+        missing = max(0, jacobians.shape[-1] - jacobians.shape[-2])
+        with np.errstate(divide="ignore", invalid="ignore"):
+            roots = np.linalg.qr(np.pad(jacobians, ((0, 0), (0, 0), (0, missing), (0, 0))), mode="r")
+            return roots, np.log(squares).mean(axis=1) / 2
+
+    def gradient(self, values: Array, criterion: Criterion, chunks: int | None = None) -> tuple[float, Array]:
+        """The score averaged over the first `chunks` of the prior, and its gradient by the samples."""
+        drive, run = self.drive.forward(values), _gradient(self.model.equations, self.scheme, criterion)
+        scores, slopes = zip(
+            *(run(drive, chunk, *self._setting) for chunk in self._chunks[:chunks]), strict=True
+        )
+        return float(np.mean(scores)), self.drive.backward(np.mean(slopes, axis=0))
+
+    def calibrate(self, values: Array, tolerance: float = _TOLERANCE) -> bool:
+        """Refine the integration until it suits the input `values`. True if it had to change."""
+
+        def error(coarse: Array, fine: Array) -> float:
+            size = np.linalg.norm(fine, axis=-2, keepdims=True) + np.finfo(float).tiny
+            return float(np.abs((np.abs(coarse) - np.abs(fine)) / size).max())
+
+        before, last = self.scheme, []
+
+        def evaluate(scheme: Scheme) -> Array:
+            last[:] = [self.survey(values[None], scheme)[0][0]]
+            return last[0]
+
+        try:
+            self.scheme = refine(evaluate, error, tolerance, before)[0]
+        except ModelError as failure:
+            worst = self.theta[np.argmax(np.nan_to_num(np.abs(last[0]), nan=np.inf).max(axis=(1, 2)))]
+            where = ", ".join(
+                f"{name} = {value:.4g}" for name, value in zip(self.model.names, worst, strict=True)
+            )
+            raise ModelError(f"The model diverges in its prior, at {where}. {failure}") from None
+        return self.scheme != before
+
+
+class Drive:
+    """The linear map from samples to the polynomial pieces that the integrator takes, and its transpose."""
+
+    def __init__(self, length: int, hold: Hold) -> None:
+        self.hold = hold
+        self._bank = FilterBank(lambda pulse: pieces(pulse, hold), length) if hold == "bandlimited" else None
+
+    def forward(self, values: Array) -> Array:
+        if self._bank is not None:
+            return self._bank.forward(values)
+        return values[:, None] if self.hold == "zoh" else pieces(values, self.hold)
+
+    def backward(self, gradient: Array) -> Array:
+        """For held and band-limited inputs, which are those that are designed."""
+        return gradient[:, 0] if self._bank is None else self._bank.backward(gradient)
+
+
+def interval(equations: Equations, scheme: Scheme, x: Any, theta: Any, piece: Any, t: Any, dt: Any) -> Any:
+    """The state after one sample, and the output then."""
+    x = advance(equations, scheme, x, theta, lambda s, _: piece_at(piece, s), t, dt)
+    return x, equations.measure(x, piece_at(piece, 1.0), theta, t + dt)
+
+
+def _jacobian(equations: Equations, scheme: Scheme, drive: Any, start: Any, dt: Any, weight: Any) -> Any:
+    """∂y/∂θ over the noise: shape (measurements, d)."""
+    theta, x, sensitivity = start
+
+    def step(carry: Any, item: Any) -> Any:
+        def along(dx: Any, dtheta: Any) -> Any:
+            move = functools.partial(interval, equations, scheme, piece=item[0], t=item[1], dt=dt)
+            (x, _), (dx, dy) = jax.jvp(move, (carry[0], theta), (dx, dtheta))
+            return (x, dx), dy * weight
+
+        return jax.vmap(along, out_axes=((None, 0), 1))(carry[1], jnp.eye(len(theta)))
+
+    items = (drive, dt * jnp.arange(len(drive)))
+    return jax.lax.scan(jax.checkpoint(step, prevent_cse=False), (x, sensitivity.T), items)[1].reshape(
+        -1, len(theta)
+    )
+
+
+@functools.lru_cache(maxsize=32)
+def _survey(equations: Equations) -> Callable[..., Any]:
+    def one(scheme: Scheme, drive: Any, start: Any, dt: Any, weight: Any) -> tuple[Any, Any]:
+        def step(x: Any, item: Any) -> Any:
+            def move(push: Any, x: Any) -> Any:  # the last term of a piece is its constant
+                piece = jnp.concatenate([item[0][:-1], item[0][-1:] + push])
+                return interval(equations, scheme, x, start[0], piece, item[1], dt)
+
+            motion, view, x, _ = linearised(move, jnp.zeros(equations.inputs), x)
+            return x, (motion, view * weight[:, None])
+
+        motion, view = jax.lax.scan(step, start[1], (drive, dt * jnp.arange(len(drive))))[1]
+        path = _sweep.Path(motion, view, jnp.ones(len(drive), bool), equations.inputs, equations.inputs)
+        return _jacobian(equations, scheme, drive, start, dt, weight), _sweep.input_diagonal(path)
+
+    return kernel(jax.vmap(jax.vmap(one, (None, None, 0, None, None)), (None, 0, None, None, None)))
+
+
+@functools.lru_cache(maxsize=32)
+def _gradient(equations: Equations, scheme: Scheme, criterion: Criterion) -> Callable[..., Any]:
+    def one(drive: Any, start: Any, dt: Any, weight: Any) -> Any:
+        jacobian = _jacobian(equations, scheme, drive, start, dt, weight)
+        return criterion.score(jnp.sum(jacobian[:, :, None] * jacobian[:, None], axis=0), start[0])
+
+    return kernel(jax.value_and_grad(lambda *args: jax.vmap(one, (None, 0, None, None))(*args).mean()))

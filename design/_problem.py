@@ -1,0 +1,123 @@
+"""A model, a frame and a criterion: what the invariant and the optimal designer both start from."""
+
+from collections.abc import Sequence
+from typing import Any, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from siggen.core import progress
+from siggen.core.checks import Array, choice
+from siggen.core.errors import ModelError
+from siggen.design._criteria import Criterion
+from siggen.design._discrete import design_model
+from siggen.design._frame import Frame, Layout
+from siggen.design._information import Information
+from siggen.design._predicted import Keep
+from siggen.design._search import Score, search
+from siggen.design._space import Space
+from siggen.design._tunings import tunings
+
+# Below this, a combination of sensitivities (each of length 1) is rounding.
+_BLIND = 1e-7
+
+
+class Aims(Layout, total=False):
+    """`Layout`, the `noise` of each output, and predicted quantities to `keep` in range."""
+
+    noise: ArrayLike
+    keep: Sequence[Keep]
+
+
+class Problem:
+    def __init__(self, model: Any, samples: int, rate: float, limits: Any, **aims: Unpack[Aims]) -> None:
+        noise, keep = aims.pop("noise", 1.0), aims.pop("keep", ())
+        self.model = design_model(model, rate)
+        self.frame = frame = Frame(samples, rate, limits, self.model.inputs, **aims)  # type: ignore[misc]
+        self.information = Information(self.model, frame.length, frame.rate, frame.hold, noise, frame.point)
+        self.space = Space(frame, self.model, keep)
+        progress.report("Compiling the model")
+        self.information.calibrate(self.probe())
+
+    def probe(self) -> Array:
+        """Played samples that hold every time scale and level which the limits allow."""
+        frame, rng = self.frame, np.random.default_rng(0)
+        clocks = 3 ** np.arange(1 + int(np.log(frame.samples) / np.log(3)))
+        shape = sum(
+            np.repeat(rng.normal(size=frame.shape), clock, axis=0)[: frame.samples] for clock in clocks[:6]
+        )
+        period = frame.slewed(frame.spread(np.tanh(shape / np.sqrt(len(clocks[:6])))))
+        return frame.arrange(self.space.final(self.space.vector(period)))
+
+    def require_identifiable(self) -> None:
+        """Refuse a model with parameters that no input can tell apart."""
+        names, count = self.model.names, self.frame.length * self.model.outputs
+        if count < len(names):
+            raise ModelError(f"{count} measurements cannot fix {len(names)} parameters; use more samples.")
+        if groups := confounded(self.information.survey(self.probe()[None])[0][0], names):
+            raise ModelError(f"{describe(groups)} Fix one of each at a number, or measure another output.")
+
+    def criterion(self, name: str, parameters: Sequence[str] | None = None) -> Criterion:
+        names = self.model.names
+        chosen = names if not parameters else [parameters] if isinstance(parameters, str) else parameters
+        return Criterion(
+            name, tuple(sorted({names.index(choice(one, "parameter", names)) for one in chosen}))
+        )
+
+    def score(self, criterion: Criterion) -> Score:
+        return lambda values, rough: self.information.gradient(values, criterion, 1 if rough else None)
+
+    def best(self, score: Score, rng: np.random.Generator, effort: float = 1.0) -> Array:
+        """The vector with the highest score, searched again if it needs a finer integration than the probe."""
+        starts = self._starts(score, rng)
+        for _ in range(4):
+            work = self.frame.length * self.information.scheme.cost
+            z = search(self.space, score, starts, effort * min(1.0, (2000 / work) ** 0.5), rng)
+            if not self.information.calibrate(self.space.values(z)):
+                break
+            starts, effort = [z], 0.0
+        return z
+
+    def _starts(self, score: Score, rng: np.random.Generator) -> list[Array]:
+        """Classical signals, the best first, with the families taking turns."""
+        progress.report("Designing the signal", 0)
+        families: dict[str, list[tuple[float, Array]]] = {}
+        for label, period in tunings(self.frame, rng):
+            z = self.space.vector(period)
+            if self.space.forecast:
+                anchor = self.space.vector(self.frame.anchor)
+                z = anchor + (z - anchor) / (1 + max(0.0, np.nan_to_num(self.space.excess(z), nan=9)))
+            # Samples at exactly two levels may hide a parameter, and then give no slope to follow.
+            z = np.clip(
+                z + 0.01 * rng.normal(size=z.shape) * np.ptp(z) * (not self.space.walls),
+                -self.space.bound,
+                self.space.bound,
+            )
+            height = np.nan_to_num(score(self.space.values(z), True)[0], nan=-np.inf)
+            families.setdefault(label.partition(",")[0], []).append((-height, z))
+        ranked = [
+            (rank, *entry)
+            for family in families.values()
+            for rank, entry in enumerate(sorted(family, key=lambda entry: entry[0]))
+        ]
+        return [entry[2] for entry in sorted(ranked, key=lambda entry: entry[:2])]
+
+
+def confounded(roots: Array, names: Sequence[str]) -> list[tuple[str, ...]]:
+    """Groups of parameters whose effects cancel at every point of the prior. `roots` is (points, d, d)."""
+    lengths = np.linalg.norm(roots, axis=1, keepdims=True)
+    _, strengths, axes = np.linalg.svd(roots / np.where(lengths > 0, lengths, 1))
+    blind = strengths < _BLIND
+    clearest = np.argmin(blind.sum(axis=1))
+    null = axes[clearest][blind[clearest]]
+    linked = np.abs(null.T @ null) > 1e-6
+    reach = np.linalg.matrix_power(linked.astype(float), len(names)) > 0
+    return list(dict.fromkeys(tuple(np.array(names)[row].tolist()) for row in reach if row.any()))
+
+
+def describe(groups: Sequence[tuple[str, ...]], subject: str = "No input can") -> str:
+    parts = [
+        f"tell {', '.join(group[:-1])} and {group[-1]} apart" if len(group) > 1 else f"show {group[0]}"
+        for group in groups
+    ]
+    return f"{subject} {', or '.join(parts)}."

@@ -1,0 +1,120 @@
+"""The global search for the most informative signal.
+
+The score has many local peaks, so tuned classical signals race up it, and the leaders are then cut, flipped
+and spliced to reach peaks that no gradient leads to. Work is counted in evaluations and never in seconds, so
+one seed gives one result.
+"""
+
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy.optimize import Bounds, minimize
+from threadpoolctl import threadpool_limits
+
+from siggen.core import progress
+from siggen.core.checks import Array
+from siggen.core.errors import DesignError
+from siggen.design._space import Space
+
+# The score of played samples and its gradient; with `rough`, on fewer points of the prior.
+Score: TypeAlias = Callable[[Array, bool], tuple[float, Array]]
+
+_STIFFNESS = 30.0  # of the walls: the score's own pull passes them by about its inverse
+_FIELD, _BROOD, _GENERATIONS = 16, 8, 8
+
+
+class _Peak(NamedTuple):
+    height: float
+    z: Array
+
+
+def search(
+    space: Space, score: Score, starts: Sequence[Array], effort: float, rng: np.random.Generator
+) -> Array:
+    """The best vector found from `starts`, the most promising first. `effort` of 1 is about 3,000 gradients."""
+    generations = round(_GENERATIONS * effort)
+    score(space.values(starts[0]), True)  # compile once, before the threads start
+    with threadpool_limits(1), ThreadPoolExecutor(min(_BROOD, os.cpu_count() or 1)) as pool:
+
+        def race(field: Sequence[Array], steps: int, rough: bool = True) -> list[_Peak]:
+            peaks = pool.map(lambda z: _climb(space, score, z, steps, rough), field)
+            return sorted(peaks, key=lambda peak: -peak.height)
+
+        space.watch(starts[0])
+        leaders = race(starts[: max(4, round(_FIELD * min(effort, 1)))], 25)[:4]
+        space.watch(leaders[0].z)
+        leaders = race([peak.z for peak in leaders], 50)
+        for generation in range(generations):
+            progress.report("Designing the signal", (generation + 2) / (generations + 4))
+            brood = [
+                _mutant(leaders[i % 2].z, leaders[rng.integers(len(leaders))].z, rng) for i in range(_BROOD)
+            ]
+            brood = race([peak.z for peak in race(brood, 20)[:2]], 30)
+            leaders = sorted([*leaders, *brood], key=lambda peak: -peak.height)[:4]
+        best = race([peak.z for peak in leaders[:2]], 80, rough=False)[0]
+    if not np.isfinite(best.height):
+        raise DesignError("No signal within the limits tells the parameters apart; use more samples.")
+    return _respect(space, score, best.z) if space.walls else best.z
+
+
+def _climb(
+    space: Space, score: Score, z: Array, steps: int, rough: bool, offsets: Sequence[Any] | None = None
+) -> _Peak:
+    """L-BFGS-B on the score less the walls' penalty, scaled so that each sample's slope is about 1."""
+    length = space.frame.length
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        values = space.values(flat.reshape(z.shape))
+        height, slope = score(values, rough)
+        penalty, push, _ = space.penalty(values, offsets or [0] * len(space.walls))
+        value, gradient = (
+            _STIFFNESS * penalty - length * height,
+            space.pull_back(_STIFFNESS * push - length * slope),
+        )
+        if not (np.isfinite(value) and np.isfinite(gradient).all()):
+            return 1e3 * length, np.zeros(z.size)
+        return value, gradient.ravel()
+
+    bounds = Bounds(-space.bound, space.bound) if np.isfinite(space.bound) else None
+    settings = {"maxfun": steps, "maxiter": steps, "ftol": 1e-9}
+    found = minimize(loss, z.ravel(), jac=True, method="L-BFGS-B", bounds=bounds, options=settings)
+    return _Peak(-found.fun / length if found.fun < 1e3 * length else -np.inf, found.x.reshape(z.shape))
+
+
+def _respect(space: Space, score: Score, z: Array) -> Array:
+    """Move the walls inward by what each is passed (the augmented Lagrangian method) until none is."""
+    offsets: list[Any] = [0.0] * len(space.walls)
+    for turn in range(12):
+        if space.forecast and turn in (0, 3):
+            space.watch(z)
+            offsets[-1] = 0.0
+            z = _climb(space, score, z, 50, False, offsets).z
+        excesses = space.penalty(space.values(z), offsets)[2]
+        if turn > 3 and max(excess.max() for excess in excesses) < 2e-3:
+            break
+        offsets = [np.maximum(offset + excess, 0) for offset, excess in zip(offsets, excesses, strict=True)]
+        z = _climb(space, score, z, 50, False, offsets).z
+    return z
+
+
+def _mutant(z: Array, other: Array, rng: np.random.Generator) -> Array:
+    """`z` with one stretch levelled, weakened, cut out or taken from elsewhere, or with its tail mirrored."""
+    z, count = z.copy(), len(z)
+    width = max(1, round(count * np.exp(rng.uniform(np.log(0.04), np.log(0.4)))))
+    first, source = rng.integers(count - width + 1, size=2)
+    stretch = slice(first, first + width)
+    match rng.integers(5):
+        case 0:
+            z[stretch] = np.clip(rng.uniform(-1.5, 1.5, z.shape[1]), -1, 1)
+        case 1:
+            z[stretch] *= rng.uniform(0.2, 0.6)
+        case 2:
+            z[first:] = np.roll(z[first:], rng.choice([-1, 1]) * width, axis=0)
+        case 3:
+            z[stretch] = rng.choice([-1, 1]) * other[source : source + width]
+        case _:
+            z[first:, rng.integers(z.shape[1])] *= -1
+    return z

@@ -1,0 +1,83 @@
+"""The classical waveforms as bare shapes between -1 and 1, and their fitting into a frame."""
+
+import functools
+
+import numpy as np
+
+from siggen.core.checks import Array
+from siggen.core.errors import InputError
+from siggen.core.waveform import extremes
+from siggen.design._frame import Frame, from_zero
+
+
+def fitted(frame: Frame, period: Array, edges: bool = True) -> Array:
+    """The largest version of a classical `period` that keeps the frame's band and limits.
+
+    Under a slew limit a signal with `edges` gets sloped ones; a smooth one is scaled instead.
+    """
+    if frame.band is None:
+        return frame.shrunk(frame.slewed(period, edges))
+    swing = frame.in_band(period - frame.level)
+    if (np.abs(swing).max(axis=0) < 1e-9 * frame.reach).any():
+        raise InputError(f"This signal has no power between {frame.band[0]:g} and {frame.band[1]:g} Hz.")
+    swing = from_zero(swing)
+    low, high = extremes(swing, "bandlimited")
+    gain = np.minimum((frame.high - frame.level) / high, (frame.low - frame.level) / low)
+    return frame.shrunk(frame.level + swing * gain * (1 - 1e-6))  # the peak search is good to 1e-6
+
+
+def staggered(shape: Array, channels: int) -> Array:
+    """One shape on several channels, each a share of the period later, so that they can be told apart."""
+    return np.stack([np.roll(shape, i * len(shape) // channels) for i in range(channels)], axis=1)
+
+
+def binary(frame: Frame, clock: int, rng: np.random.Generator, order: int | None = None) -> Array:
+    """A maximum-length sequence of ±1 with `clock` samples a bit, from a random point of its cycle."""
+    bits = -(-frame.samples // clock)
+    cycle = _cycle(order or max(2, bits.bit_length()))
+    while True:  # a short stretch of the cycle can be constant
+        index = rng.integers(len(cycle)) + np.arange(bits)[:, None]
+        chosen = cycle[(index + np.arange(frame.channels) * len(cycle) // frame.channels) % len(cycle)]
+        if bits == 1 or np.ptp(chosen[:, 0]):
+            return np.repeat(2.0 * chosen - 1, clock, axis=0)[: frame.samples]
+
+
+def multilevel(frame: Frame, clock: int, rng: np.random.Generator) -> Array:
+    """Levels that switch when a binary sequence does, and cover -1 to 1 evenly in random order."""
+    channels = []
+    for bits in binary(frame, clock, rng).T:
+        stretch = np.cumsum(np.diff(bits, prepend=bits[0]) != 0)
+        channels.append(rng.permutation(np.linspace(1, -1, stretch[-1] + 1))[stretch])
+    return np.stack(channels, axis=1)
+
+
+def sweep(frame: Frame, first: float, last: float, logarithmic: bool = False) -> Array:
+    """A sine whose frequency runs from `first` to `last` Hz over the period."""
+    duration = frame.samples / frame.rate
+    share = np.arange(frame.samples) / frame.samples
+    if logarithmic and last > first:
+        growth = np.log(last / first)
+        turns = first * duration * np.expm1(growth * share) / growth
+    else:
+        turns = duration * share * (first + (last - first) * share / 2)
+    return staggered(np.sin(2 * np.pi * turns), frame.channels)
+
+
+def sines(samples: int, lines: Array, phases: Array, amplitudes: Array | float = 1.0) -> Array:
+    """The sum of amplitude * cos(2π line k / samples + phase) over `lines`."""
+    spectrum = np.zeros(samples // 2 + 1, dtype=complex)
+    spectrum[np.asarray(lines, dtype=int)] = amplitudes * np.exp(1j * phases) * samples / 2
+    return np.fft.irfft(spectrum, samples)
+
+
+def schroeder(lines: Array, amplitudes: Array) -> Array:
+    """Phases that make the sum a sweep which dwells on each line in proportion to its power."""
+    arrival = np.cumsum(amplitudes**2) / np.sum(amplitudes**2)
+    return -2 * np.pi * np.concatenate([[0], np.cumsum(np.diff(lines) * arrival[:-1])])
+
+
+@functools.lru_cache(maxsize=16)
+def _cycle(order: int) -> Array:
+    from scipy.signal import max_len_seq
+
+    return max_len_seq(order)[0]

@@ -2,6 +2,7 @@ from ._arx import arx as arx
 from ._dynamic import DynamicFit as DynamicFit
 from ._fit import Fit as Fit
 from ._fit import from_record as from_record
+from ._linear_fit import LinearFit as LinearFit
 from ._losses import Cauchy as Cauchy
 from ._losses import Huber as Huber
 from ._losses import Insensitive as Insensitive

@@ -4,6 +4,8 @@ from ._ode import Discrete as Discrete
 from ._ode import Model as Model
 from ._plants import PLANTS as PLANTS
 from ._plants import plant as plant
+from ._polynomial import Orders as Orders
+from ._polynomial import Polynomial as Polynomial
 from ._priors import Draws as Draws
 from ._priors import Gaussian as Gaussian
 from ._priors import LogUniform as LogUniform

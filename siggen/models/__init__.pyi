@@ -13,3 +13,4 @@ from ._priors import Normal as Normal
 from ._priors import Prior as Prior
 from ._priors import Uniform as Uniform
 from ._simulate import simulate as simulate
+from ._statespace import StateSpace as StateSpace

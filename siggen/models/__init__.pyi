@@ -1,3 +1,4 @@
+from ._continuous import Continuous as Continuous
 from ._linear import Linear as Linear
 from ._ode import ODE as ODE
 from ._ode import Discrete as Discrete

@@ -1,3 +1,13 @@
+from ._export import write_data as write_data
+from ._export import write_signal as write_signal
 from ._loader import load as load
+from ._overview import overview as overview
+from ._read import read as read
+from ._sources import is_run as is_run
+from ._sources import load_data as load_data
+from ._sources import load_experiments as load_experiments
+from ._sources import read_signal as read_signal
+from ._sources import table_of as table_of
+from ._table import Table as Table
 from ._writer import RunWriter as RunWriter
 from ._writer import save_run as save_run

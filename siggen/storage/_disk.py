@@ -36,7 +36,7 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Give a temporary name to write to. `path` then appears whole, or stays as it was."""
-    partial = path.with_name(f".{os.getpid()}.{path.name}")
+    partial = path.with_name(f".{os.getpid()}.{path.stem}{path.suffix.lower()}")
     with writing(path):
         try:
             yield partial

@@ -127,7 +127,8 @@ class _Folder:
                 raise self._damage(fault, f"{frames} of {self._frames} frames are intact")
         fields: dict[str, Any] = dict(self.header["recording"])
         del fields["dtype"], fields["timed"]
-        fields["channels"] = tuple(Channel(**channel) for channel in fields["channels"])
+        for name in ("channels", "sources"):
+            fields[name] = tuple(Channel(**channel) for channel in fields.get(name, ()))
         codes, times = self._stream.arrays(self._frames)
         return Recording(codes=codes, times=times, **fields)
 

@@ -8,6 +8,7 @@ from typing import IO, Any
 
 import numpy as np
 
+from siggen.core import sampling
 from siggen.core.data import Data
 from siggen.core.errors import StorageError
 from siggen.core.recording import Recording
@@ -18,11 +19,12 @@ from siggen.storage._disk import CHUNK, replacing
 
 def recover(signal: Signal, recording: Recording | None, folder: os.PathLike[str] | None) -> Iterator[Data]:
     """The samples of a run that was cut off before it could store them."""
-    from siggen.core import sampling
-
-    if recording is None:
+    pieces = iter(()) if recording is None else sampling.pieces(signal, recording)
+    first = next(pieces, None)
+    if first is None:
         raise StorageError(f"{folder or 'The run'} holds no samples: it ended before any were recorded.")
-    yield sampling.on_grid(signal, recording)
+    yield first
+    yield from pieces
 
 
 def _arrays(data: Data) -> dict[str, Any]:
@@ -43,10 +45,11 @@ def join(pieces: Iterable[Data]) -> Data:
         fields = _fields(piece, fields)
         for name, values in _arrays(piece).items():
             parts.setdefault(name, []).append(values)
-    return Data(**(fields | {name: np.concatenate(values) for name, values in parts.items()}))
+    fields.update((name, np.concatenate(values)) for name, values in parts.items())
+    return Data(**fields)
 
 
-def write_data(folder: Path, pieces: Iterable[Data]) -> tuple[dict[str, Any] | None, list[Path]]:
+def store_data(folder: Path, pieces: Iterable[Data]) -> tuple[dict[str, Any] | None, list[Path]]:
     """Store each array as NAME.npy. Returns the other fields (None if there was no piece) and the files."""
     fields = None
     files: dict[str, IO[bytes]] = {}

@@ -1,11 +1,13 @@
 """The raw recording: frames appended to a flat file, and a running checksum appended after each block."""
 
+import mmap
 import os
 import time
 import zlib
 from io import FileIO
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +20,8 @@ BLOCK_BYTES = 1 << 18  # longer blocks are split, so that damage or a full disk 
 SYNC_SECONDS = 0.5  # a kill loses nothing; a power cut loses what was not synced
 
 Frames = tuple[NDArray[Any], Array | None]
+
+_mappings: WeakSet[mmap.mmap] = WeakSet()
 
 
 def append_to(file: FileIO, content: Any) -> None:
@@ -43,6 +47,8 @@ class MemoryStream:
 
     def arrays(self) -> Frames:
         return np.concatenate(self._codes), np.concatenate(self._times) if self._times else None
+
+    def release(self) -> None: ...
 
     def sync(self) -> None: ...
 
@@ -76,6 +82,11 @@ class DiskStream:
 
     def arrays(self) -> Frames:
         return StoredStream(self._folder, *self._shape).arrays(self.frames)
+
+    def release(self) -> None:
+        """Let the pages of mapped recordings that were read leave this process's memory."""
+        for mapping in list(_mappings) if hasattr(mmap, "MADV_DONTNEED") else ():
+            mapping.madvise(mmap.MADV_DONTNEED)
 
     def sync(self) -> None:
         for name, file in self._files.items():
@@ -150,7 +161,10 @@ class StoredStream:
 
 def _view(path: Path, dtype: np.dtype[Any], count: int) -> NDArray[Any]:
     if count * dtype.itemsize > layout.SMALL:
-        return np.asarray(np.memmap(path, dtype, "r", shape=count))
+        with path.open("rb") as file:
+            mapping = mmap.mmap(file.fileno(), count * dtype.itemsize, access=mmap.ACCESS_READ)
+        _mappings.add(mapping)
+        return np.frombuffer(mapping, dtype)
     values = np.fromfile(path, dtype, count)
     values.flags.writeable = False
     return values

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -24,7 +24,7 @@ from siggen.core.signal import Signal
 from siggen.storage import _layout as layout
 from siggen.storage._disk import fingerprint, plain, replacing, write_document, writing
 from siggen.storage._loader import load
-from siggen.storage._stored_data import join, recover, write_data
+from siggen.storage._stored_data import join, recover, store_data
 from siggen.storage._stream import DiskStream, MemoryStream, append_to
 
 
@@ -74,8 +74,10 @@ class RunWriter:
         # The disk may be the very cause, and the run opens without any of this.
         with suppress(SiggenError):
             self.flag(f"The run was cut off: {reason}")
-        with suppress(SiggenError):
-            self._close(self._recovered() if self.frames else (), complete=False)
+        for pieces in (self._recovered(), ()):
+            with suppress(SiggenError):
+                self._close(pieces, complete=False)
+                break
         self._stream.close()
         if error is not None and self.folder is not None and self.frames:
             error.add_note(f"The {self.frames} frames recorded so far are kept in {self.folder}.")
@@ -100,7 +102,7 @@ class RunWriter:
             return load(self.folder)
         return Run(
             self._signals["signal"],
-            self._data or partial(join, self._recovered()),
+            self._data or (lambda: join(self._recovered())),
             recording=self.recording,
             played=self._signals.get("played"),
             transcript=tuple(self._lines),
@@ -165,14 +167,19 @@ class RunWriter:
     def _recovered(self) -> Iterable[Data]:
         return recover(self._signals["signal"], self.recording, self.folder)
 
+    def _releasing(self, pieces: Iterable[Data]) -> Iterable[Data]:
+        for piece in pieces:
+            yield piece
+            self._stream.release()
+
     def _close(self, pieces: Iterable[Data], complete: bool) -> None:
         self._stream.sync()
         provenance = {"ended": _now(), **self._header["provenance"]}
         ending: dict[str, Any] = {"complete": complete, "provenance": provenance}
         if self.folder is None:
-            self._data = join(pieces) if self.frames or complete else None
+            self._data = join(pieces) if pieces else None
         else:
-            ending["data"], paths = write_data(self.folder, pieces)
+            ending["data"], paths = store_data(self.folder, self._releasing(pieces))
             paths += [self.folder / layout.TRANSCRIPT]
             ending["files"] = self._header["files"] | {path.name: fingerprint(path) for path in paths}
             ending["frames"] = self.frames

@@ -1,0 +1,216 @@
+"""Turn the rows of a table into columns, a batch at a time, and account for every odd row and cell."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import zip_longest
+from typing import Any, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from siggen.core import units
+from siggen.core.checks import Array
+from siggen.core.errors import InputError
+from siggen.storage import _dates as dates
+from siggen.storage._cells import VALUES, decimal_marks, kind, parse
+from siggen.storage._grid import SEARCHED, Grid, Row, cell_at, is_comment
+from siggen.storage._headings import Headings
+from siggen.storage._options import Reading, check_size
+from siggen.storage._sheet import Column, Kind, Sheet, counted
+
+_SUMMARY = re.compile(
+    r"\W*((grand |sub)?total|sum|mean|average|avg|median|min|max|std|count)\w{0,4}\W*", re.I
+)
+
+
+class Body:
+    """`separator` is None for a worksheet, and " " where runs of blanks separate the cells."""
+
+    def __init__(
+        self, rows: Sequence[Row], grid: Grid, headings: Headings, reading: Reading, separator: str | None
+    ) -> None:
+        self.grid, self._headings, self._separator = grid, headings, separator
+        named = [i for i, name in headings.names.items() if name and i < grid.width and i in grid.kinds]
+        self.kinds = {
+            i: cast(Kind, "number" if cells == "empty" else cells)
+            for i, cells in grid.kinds.items()
+            if cells != "empty" or i in named
+        }
+        self._buffers = {i: bytearray() for i in self.kinds}  # these grow in place
+        self._labels: dict[int, dict[str, int]] = defaultdict(dict)
+        self._words: dict[int, dict[int, float]] = defaultdict(dict)
+        self._odd: dict[str, list[int]] = defaultdict(list)
+        self._above = {tuple(row) for row in rows[: grid.start]}
+        self._new_headings: int | None = None
+        self._values = 0
+        sample = [row for row in rows[grid.start :] if not is_comment(row) and self._holds_values(row)]
+        sample = sample[:SEARCHED] + sample[SEARCHED :: 1 + len(sample) // SEARCHED]
+        cells = {i: [cell_at(row, i) for row in sample] for i in self.kinds}
+        numbers = {i: cells[i] for i, held in self.kinds.items() if held == "number"}
+        self.marks = _marks(numbers, reading.decimal, separator)
+        self._examples = {
+            i: next(cell for cell in cells[i] if kind(cell) == held)
+            for i, held in self.kinds.items()
+            if held in ("date", "clock")
+        }
+        self._orders = {i: dates.orders_to_try(cell, reading.dates) for i, cell in self._examples.items()}
+
+    def add_rows(self, rows: Sequence[Row], first_line: int) -> None:
+        anchor, width = self.grid.core[0], self.grid.width
+        expected = self.kinds[anchor]
+        lines = []
+        for line, row in enumerate(rows, first_line):
+            usual = len(row) == width and kind(row[anchor]) == expected and not (anchor and self._aside(row))
+            if usual or self._keeps(row, line):
+                self._refuse_second_table()
+                lines.append(line)
+        if not lines:
+            return
+        cells = list(zip_longest(*(rows[line - first_line] for line in lines), fillvalue=""))
+        for i, held in self.kinds.items():
+            column = cells[i] if i < len(cells) else ("",) * len(lines)
+            self.add(i, self._numbers(i, column, lines) if held == "number" else self.encode(i, column))
+
+    def add(self, column: int, values: Array) -> None:
+        self._refuse_second_table(ended=column != self.grid.core[0])
+        self._values += len(values)
+        check_size(self._values)
+        self._buffers[column] += np.ascontiguousarray(values, float).data
+
+    def encode(self, column: int, cells: Sequence[str] | NDArray[Any]) -> Array:
+        """Dates as their possible readings, and text as places in the column's labels."""
+        if column in self._orders:
+            return dates.readings(cells, self._orders[column])
+        labels = self._labels[column]
+        places = {
+            cell: labels.setdefault(cell.strip(), len(labels)) if cell.strip() else np.nan
+            for cell in dict.fromkeys(cells)
+        }
+        return np.fromiter(map(places.__getitem__, cells), float, len(cells))
+
+    def note(self, sentence: str, line: int) -> None:
+        self._odd[sentence].append(line)
+
+    def sheet(self) -> Sheet:
+        notes = [
+            f"{sentence}: line {lines[0]}"
+            + (f" and {counted(len(lines) - 1, 'other')}." if lines[1:] else ".")
+            for sentence, lines in self._odd.items()
+        ]
+        columns = []
+        for i, held in self.kinds.items():
+            values: Array = np.frombuffer(self._buffers[i])
+            if i in self._orders:
+                readings = values.reshape(-1, len(self._orders[i]))
+                values = dates.settle(readings, self._orders[i], self._examples[i], notes)
+            name, unit = self._headings.names.get(i, ""), self._headings.units.get(i, "")
+            number = i + 1 - sum(j < min(self.kinds) for j in range(i))  # a margin is not counted
+            columns.append(Column(name, number, values, unit, held, tuple(self._labels[i])))
+            if words := self._words[i]:
+                columns[-1].words = places = np.full(len(values), np.nan)
+                places[list(words)] = list(words.values())
+        return Sheet(columns, self._headings.settings, notes)
+
+    def _holds_values(self, row: Row) -> bool:
+        return any(kind(cell_at(row, i)) in VALUES for i in self.kinds)
+
+    def _aside(self, row: Row) -> bool:
+        return not self.grid.beside and (is_comment(row) or bool(_SUMMARY.fullmatch(row[0])))
+
+    def _keeps(self, row: Row, line: int) -> bool:
+        """Whether a row that is not like the others holds samples."""
+        cells = [kind(cell_at(row, i)) for i in self.grid.core]
+        if not any(cell.strip() for cell in row) or (is_comment(row) and not self.grid.beside):
+            return False
+        if tuple(row) in self._above:
+            self.note("Repeated headings were skipped", line)
+            return False
+        if self._aside(row):
+            self.note("A summary row was skipped", line)
+            return False
+        short = len(row) <= self.grid.core[-1]
+        if (not self._holds_values(row) and set(cells) != {"missing"}) or (short and "text" in cells):
+            if set(cells) == {"text"} and len(row) == self.grid.width and len(set(row)) > 1:
+                self._new_headings = line
+            elif set(cells) == {"text"} and len(row) == self.grid.width and len(row[0].split()) == 1:
+                return True  # one word, such as ERR, in place of each value
+            self.note("Text between or below the rows was skipped", line)
+            return False
+        extra = [cell for cell in row[max(self.grid.kinds) + 1 :] if kind(cell) in VALUES]
+        if (extra and not self.grid.beside) or (short and self._separator == " "):
+            raise InputError(
+                f"line {line} has {counted(len(row), 'cell')} where the others have {self.grid.width}, so "
+                "its columns cannot be told; mend or delete it, or choose the --lines to read."
+            )
+        return True
+
+    def _refuse_second_table(self, ended: bool = False) -> None:
+        if self._new_headings and not ended:
+            raise InputError(
+                f"a second table starts at line {self._new_headings}; choose one with --lines FIRST LAST."
+            )
+
+    def _numbers(self, column: int, cells: Sequence[str], lines: Sequence[int]) -> Array:
+        mark, text = self.marks[column], "\n".join(cells)
+        if "_" not in text and (mark == "." or "." not in text):
+            try:
+                return np.array(cells if mark == "." else text.replace(",", ".").split("\n"), float)
+            except ValueError:
+                pass
+        rows = enumerate(zip(cells, lines, strict=True), len(self._buffers[column]) // 8)
+        return np.array([self._number(column, cell, line, row) for row, (cell, line) in rows])
+
+    def _number(self, column: int, cell: str, line: int, row: int) -> float:
+        found = parse(cell, self.marks[column])
+        title = self._headings.names.get(column) or column + 1
+        if found is None:
+            if re.search(r"\d", cell):
+                raise InputError(
+                    f"line {line} has {cell.strip()[:40]!r} in column {title!r}, which is not a number with "
+                    f"the decimal mark {self.marks[column]!r}; mend it, empty it, or give --decimal."
+                )
+            self.note(f"Words in column {title!r} are no samples", line)
+            self._words[column][row] = self.encode(column, [cell])[0]
+            return np.nan
+        value, unit = found
+        if not unit:
+            return value
+        stated = self._headings.units[column] = self._headings.units.get(column) or unit
+        (base, scale), (wanted, wanted_scale) = units.resolve(unit), units.resolve(stated)
+        if units.fold(base) != units.fold(wanted):
+            raise InputError(f"line {line} has {cell.strip()!r} in a column of {stated}; give it one unit.")
+        return value * (scale / wanted_scale)
+
+
+def _marks(columns: dict[int, list[str]], given: str | None, separator: str | None) -> dict[int, str]:
+    """The decimal mark of each column: what its cells prove, or else what the other columns do."""
+    if given:
+        return dict.fromkeys(columns, given)
+    evidence = {i: decimal_marks(cells) for i, cells in columns.items()}
+    overall = set().union(*(proven for proven, _ in evidence.values()))
+    marks = {}
+    for i, (proven, doubtful) in evidence.items():
+        known = proven or overall
+        if len(known) == 1:
+            (marks[i],) = known
+        elif proven:
+            text = "".join(columns[i])
+            marks[i] = max(".,", key=text.count)  # the cells with the other mark are then refused by line
+        elif not doubtful:
+            marks[i] = "."
+        else:
+            marks[i] = _doubtful_mark(doubtful, columns[i], separator)
+    return marks
+
+
+def _doubtful_mark(example: str, cells: list[str], separator: str | None) -> str:
+    """The mark in a column of cells like 1.234, which is decimal only if nothing speaks for thousands."""
+    mark = "," if "," in example else "."
+    bare = any(cell.strip(" +-").isdigit() for cell in cells)
+    trimmed = separator is None and mark == "."  # a worksheet's own numbers
+    if not trimmed and ((bare and (mark == "," or separator == ";")) or (mark == "," and separator == ",")):
+        raise InputError(
+            f"{example.strip()!r} may have a decimal mark or a mark between thousands; give --decimal . or ,"
+        )
+    return mark

@@ -1,0 +1,130 @@
+"""Find the table in the first rows of a text file or a worksheet, whoever wrote it.
+
+The commonest pattern of values in a row marks the table. Headings and settings lie above it or beside it.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from siggen.core.errors import InputError
+from siggen.storage._cells import VALUES, CellKind, kind
+from siggen.storage._options import check_width
+
+Row: TypeAlias = list[str]
+
+COMMENTS = ("#", "%", "//", "```")
+SEARCHED = 2000  # rows within which the table must start
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The table starts at row `start`, and a typical row has `width` cells, of the given `kinds`.
+
+    `core` has the columns that hold a value in a typical row. `beside` has those that hold the names of
+    settings, each with its value in the next column.
+    """
+
+    start: int
+    width: int
+    kinds: dict[int, CellKind]
+    core: tuple[int, ...]
+    beside: tuple[int, ...]
+
+
+def cell_at(row: Row, column: int) -> str:
+    return row[column] if column < len(row) else ""
+
+
+def is_comment(row: Row) -> bool:
+    return bool(row) and row[0].lstrip().startswith(COMMENTS) and kind(row[0]) != "missing"
+
+
+def locate(rows: Sequence[Row]) -> Grid:
+    rows = rows[:SEARCHED]
+    check_width(max(map(len, rows), default=0))
+    patterns = [() if is_comment(row) else tuple(map(kind, row)) for row in rows]
+    counts = Counter(pattern for pattern in patterns if any(cell in VALUES for cell in pattern))
+    if not counts:
+        raise InputError("it holds no table of numbers; check that it is the file you mean.")
+    # Lines of prose that hold a number can outnumber the rows of a short table.
+    typical = max(counts, key=lambda p: counts[p] * sum(c in VALUES for c in p) / (1 + p.count("text")))
+    core = tuple(i for i, cell in enumerate(typical) if cell in VALUES)
+    start = _start(rows, patterns, typical, core)
+    body = [pattern for pattern in patterns[start:] if _belongs(pattern, typical, core)]
+    beside = _beside(body, typical)
+    kinds: dict[int, CellKind] = {}
+    for column in range(max(len(typical), *map(len, body[:20]))):
+        if column not in beside and column - 1 not in beside:
+            seen = Counter(
+                p[column] for p in body if column < len(p) and p[column] not in ("empty", "missing")
+            )
+            kinds[column] = typical[column] if column in core else _commonest(seen)
+    return Grid(start, len(typical), kinds, core, beside)
+
+
+def _commonest(seen: Counter[CellKind]) -> CellKind:
+    return seen.most_common(1)[0][0] if seen else "empty"
+
+
+def _belongs(pattern: Sequence[str], typical: Sequence[str], core: Sequence[int]) -> bool:
+    """Whether a row could be one of the table's, with cells missing or spoiled."""
+    if len(pattern) <= core[-1]:
+        return False
+    right = [pattern[i] == typical[i] for i in core]
+    spoiled = sum(pattern[i] == "text" for i in core)
+    return right[0] or (not spoiled and any(pattern[i] != "empty" for i in core))
+
+
+def _start(rows: Sequence[Row], patterns: Sequence[tuple], typical: tuple, core: Sequence[int]) -> int:
+    def full(pattern: tuple) -> bool:
+        margin = [pattern[i] for i in range(min(core[0], len(pattern))) if typical[i] == "empty"]
+        prose = pattern.count("text") > typical.count("text") + 1
+        return (
+            all(pattern[i : i + 1] == typical[i : i + 1] for i in core) and "text" not in margin and not prose
+        )
+
+    def heads(k: int) -> bool:
+        cells = [cell_at(rows[k], i) for i in core]
+        return all(kind(cell) == "text" for cell in cells) and len(set(cells)) == len(core)
+
+    found = [k for k, pattern in enumerate(patterns) if pattern and full(pattern)]
+    start = found[0]
+    # A few rows of numbers above the headings are settings, unless they have headings of their own kind.
+    for before, k in enumerate(found[1:12], start=1):
+        between = [j for j in range(found[before - 1] + 1, k) if heads(j)]
+        labelled = all("text" in patterns[j] for j in found[:before])
+        if between and rows[between[-1]] not in rows[:start] and (labelled or (before < 3 and len(core) > 1)):
+            start = k
+    for k in range(start - 1, -1, -1):
+        if _belongs(patterns[k], typical, core):
+            start = k
+        elif any(cell.strip() for cell in rows[k]):
+            break
+    return start + _numbered(rows[start], rows[start + 1 : start + 2])
+
+
+def _numbered(row: Row, following: Sequence[Row]) -> bool:
+    """Whether `row` is the headings 0, 1, ... that pandas gives to unnamed columns."""
+    cells = [cell.strip() for cell in row]
+    indexed = cells[0] == ""
+    if len(cells) < 2 or not following or cells[indexed:] != [str(i) for i in range(len(cells) - indexed)]:
+        return False
+    return following[0][0] == "0" if indexed else not any(cell.strip().isdigit() for cell in following[0])
+
+
+def _beside(body: Sequence[tuple], typical: tuple) -> tuple[int, ...]:
+    """Columns of names, followed by a column of values and an empty one, that end while the table goes on."""
+
+    def vacant(pattern: tuple, first: int, last: int) -> bool:
+        return all(cell == "empty" for cell in pattern[first : last + 1])
+
+    return tuple(
+        i
+        for i, cell in enumerate(body[0][:-1])
+        if cell == "text"
+        and body[0][i + 1] != "empty"
+        and vacant(typical, i, i + 1)
+        and vacant(body[0], i + 2, i + 2)
+    )

@@ -1,0 +1,145 @@
+"""The names and units of a table's columns, and the settings above and beside it."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from siggen.core import units
+from siggen.storage._cells import VALUES, kind
+from siggen.storage._grid import Grid, Row, cell_at
+from siggen.storage._sheet import plain_key
+
+_NAME_KEYS = ("source", "tracename", "channelname")
+_UNIT_KEYS = ("verticalunits", "verticalunit", "vunit", "yunitlabel", "yunits", "unit", "units")
+_LEAD = re.compile(r"\s*(?:[#%]+|//)\s*(?=\S)|[^\s,;]+:\s+")  # a comment's mark, or a label such as "Data:"
+
+
+class Headings:
+    """`names` and `units` by column, and `settings`. `lines` has the rows as they were in a text file."""
+
+    def __init__(
+        self, rows: Sequence[Row], grid: Grid, lines: Sequence[str] | None = None, spaced: bool = False
+    ) -> None:
+        self._grid, self._spaced = grid, spaced
+        self._wanted = [i for i, cells in grid.kinds.items() if cells != "empty"]
+        self.rows = self._heading_rows(rows, lines)
+        self._whole: dict[int, str] = {}
+        self.names: dict[int, str] = {}
+        self.units: dict[int, str] = {}
+        self.settings: dict[str, str] = {}
+        names, unit_row = self._names_and_units()
+        for i in range(max(grid.width, len(names))):
+            self._name(i, cell_at(names, i).strip(), cell_at(unit_row, i).strip())
+            if i >= grid.width - 1 and kind(cell_at(unit_row, i)) == "number":  # a setting over its value
+                self._keep(cell_at(names, i), unit_row[i])
+        for row, line in zip(rows[: grid.start], lines or map("\t".join, rows), strict=False):
+            if row != names and row != unit_row:
+                self._from_setting([cell for cell in row[1:] if cell.strip()], cell_at(row, 0), grid.core)
+            for key, value in _pairs(row, line):
+                self._keep(key, value)
+        for first, after in zip(grid.beside, (*grid.beside[1:], grid.width), strict=False):
+            for row in rows[grid.start : grid.start + 100]:
+                key, value = cell_at(row, first), cell_at(row, first + 1)
+                self._keep(key, value)
+                self._from_setting([value], key, [i for i in grid.core if first < i < after])
+
+    def _heading_rows(self, rows: Sequence[Row], lines: Sequence[str] | None) -> list[Row]:
+        """Up to three rows just above the table that have a word for most of its columns, top first."""
+        found: list[Row] = []
+        for k in range(self._grid.start - 1, -1, -1):
+            if not re.search(r"[^\s,;|=_+:-]", "".join(rows[k])):
+                continue
+            splits = (
+                [rows[k]] if lines is None else _splits(rows[k], lines[k], self._grid.width, self._spaced)
+            )
+            row = next(filter(self._heads, splits), None)
+            if row is None or len(found) == 3:
+                break
+            found.insert(0, row)
+        return found
+
+    def _heads(self, row: Row) -> bool:
+        cells = [cell_at(row, i).strip() for i in self._wanted]
+        kinds = [kind(cell) for cell in cells]
+        if any(
+            k in VALUES and not re.fullmatch(r"\d\d?|[a-zA-Z]+", c) for k, c in zip(kinds, cells, strict=True)
+        ):
+            return False
+        filled = len(cells) - kinds.count("empty")
+        if self._is_unit_row(row):
+            return True
+        spanning = filled > 1 or (len(row) >= self._grid.width and not cell_at(row, 0).strip())
+        return "text" in kinds and (filled == len(cells) or (spanning and 2 * filled >= len(cells)))
+
+    def _is_unit_row(self, row: Row) -> bool:
+        cells = [cell for i in self._wanted if (cell := cell_at(row, i).strip())]
+        known = sum(map(units.is_unit, cells))
+        return known > 0 and (2 * known >= len(cells) or any(map(units.seconds, cells)))
+
+    def _names_and_units(self) -> tuple[Row, Row]:
+        for k in range(len(self.rows) - 1, 0, -1):
+            if self._is_unit_row(self.rows[k]):
+                return self.rows[k - 1], self.rows[k]
+        if self.rows and all(not units.split_heading(cell)[0] for cell in self.rows[-1]):
+            return [], self.rows[-1]
+        return (self.rows[-1] if self.rows else []), []
+
+    def _name(self, column: int, heading: str, stated: str) -> None:
+        name, unit = units.split_heading(heading)
+        if stated:
+            bare, inside = units.split_heading(stated)
+            stated = stated if bare else inside
+            name = name if units.fold(unit) == units.fold(stated) else heading
+        self.names[column], self.units[column] = name, stated or unit
+        self._whole[column] = heading
+
+    def _keep(self, key: str, value: str) -> None:
+        name, unit = units.split_heading(key)
+        if plain_key(name) and value.strip():
+            self.settings.setdefault(plain_key(name), f"{value.strip()} {unit}".strip())
+
+    def _from_setting(self, values: list[str], key: str, columns: Sequence[int]) -> None:
+        """Take names or units from a setting that has one for each channel, or one unit for all."""
+        key, values = plain_key(key), [value.strip() for value in values if value.strip()]
+        if not values or len(values) > len(columns):
+            return
+        if key == "horizontalunits" and units.seconds(values[0]) and len(columns) > 1:
+            self.units[columns[0]] = self.units[columns[0]] or values[0]
+            self.names[columns[0]] = self.names[columns[0]] or "time"
+        elif key in _NAME_KEYS:
+            for column, name in zip(columns[-len(values) :], values, strict=True):
+                self.names[column] = self.names[column] or name
+        elif key in _UNIT_KEYS and ":" not in values[0]:
+            spread = values * max(1, len(columns) - 1) if len(values) == 1 else values
+            for column, unit in zip(columns[-len(spread) :], spread, strict=True):
+                if key == "yunitlabel" or not self.units[column]:
+                    self._name(column, self._whole[column] or self.names[column], unit)
+
+
+def _splits(row: Row, line: str, width: int, spaced: bool) -> Iterator[Row]:
+    """The ways to cut a line of headings, which may be a comment or be separated unlike the table."""
+    cutters: tuple[Callable[[str], Row], ...] = (
+        lambda text: re.split(r"\s*\t\s*|\s{2,}", text),
+        lambda text: re.split(r"\s*[,;]\s*", text),
+        lambda text: re.split(r"\s+(?![(\[]|[^(]*\))", text),
+    )
+    if len(row) > 1 and not spaced:
+        yield [re.sub(r"^\s*(#+|//)\s*(?=\S)", "", row[0]), *row[1:]]
+    elif width == 1:
+        yield [line.strip().lstrip("#").strip('" ')]
+    else:
+        lead = _LEAD.match(line)
+        for text in (line[lead.end() :], line) if lead else (line,):
+            cuts = [[cell.strip('"') for cell in cut(text.strip())] for cut in cutters]
+            yield from (cells for cells in (*cuts, row if text is line else []) if len(cells) == width)
+
+
+def _pairs(row: Row, line: str) -> Iterator[tuple[str, str]]:
+    """Whatever reads as a name and a value in a line above the table."""
+    for part in (line, *row):
+        if match := re.fullmatch(r"([^:=\t,;]{1,60})[:=][\s,;\"]*(.*?)[\s,;\"]*", part[:200]):
+            yield match[1], match[2]
+    for cells in (row, re.split(r"[\t,;]", line)):
+        if len(cells) > 1:
+            yield cells[0], " ".join([cells[1], *filter(units.is_unit, cells[2:3])])
+    if match := re.fullmatch(r"(\D{1,60}?)\s+([-+.\d].*)", line[:200]):
+        yield match[1], match[2]

@@ -20,3 +20,5 @@ from ._likelihood import Likelihood as Likelihood
 from ._multisine import multisine as multisine
 from ._optimal import optimal as optimal
 from ._predicted import Keep as Keep
+from ._scorecard import Scorecard as Scorecard
+from ._scorecard import scorecard as scorecard

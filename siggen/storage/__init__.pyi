@@ -1,5 +1,9 @@
+from ._convert import export as export
 from ._export import write_data as write_data
 from ._export import write_signal as write_signal
+from ._fits import has_fit as has_fit
+from ._fits import read_fit as read_fit
+from ._fits import write_fit as write_fit
 from ._loader import load as load
 from ._overview import overview as overview
 from ._read import read as read

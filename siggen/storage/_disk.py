@@ -67,8 +67,11 @@ def _digest(document: dict[str, Any]) -> int:
 
 def write_document(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
     document = plain({"format": kind, "version": version, **content})
+    text = json.dumps({**document, "crc32": _digest(document)}, indent=1).encode() + b"\n"
+    if len(text) > LARGEST_DOCUMENT:
+        raise StorageError(f"Cannot write {path}: it would pass the limit of {LARGEST_DOCUMENT >> 20} MiB.")
     with replacing(path) as partial:
-        partial.write_bytes(json.dumps({**document, "crc32": _digest(document)}, indent=1).encode() + b"\n")
+        partial.write_bytes(text)
 
 
 def read_document(path: Path, kind: str, newest: int) -> dict[str, Any]:

@@ -15,7 +15,6 @@ from siggen.core.checks import Array, choice
 from siggen.core.data import Data
 from siggen.core.errors import InputError
 from siggen.core.signal import Signal
-from siggen.storage import _layout as layout
 from siggen.storage._disk import plain, replacing
 
 ROWS = 100_000  # of text, written at a time
@@ -24,7 +23,7 @@ _INTERSAMPLE = {"zoh": "zoh", "linear": "foh", "bandlimited": "bl"}
 
 @dataclass
 class _Export:
-    """`arrays` has u, and perhaps y. `own` says what they mean, with a name and a unit for each column."""
+    """`arrays` has u, y or both. `own` says what they mean, with a name and a unit for each column."""
 
     arrays: dict[str, Array]
     rate: float
@@ -43,17 +42,17 @@ def write_signal(signal: Signal, path: str | os.PathLike[str]) -> None:
     """Write CSV, WAV, MAT, NPZ or HDF5. `read_signal` gives back the same samples, rate, hold and recipe."""
     names = ["u"] if signal.channels == 1 else [f"u{i + 1}" for i in range(signal.channels)]
     own = {"hold": signal.hold, "samples": len(signal), "inputs": names, "recipe": signal.recipe}
-    _write(path, {"u": signal.values}, signal.rate, None, own, [(name, "") for name in names])
+    write_table(path, {"u": signal.values}, signal.rate, None, own, [(name, "") for name in names])
 
 
 def write_data(data: Data, path: str | os.PathLike[str]) -> None:
     """Write inputs and outputs as CSV, WAV, MAT (ready for ``iddata(y, u, Ts)``), NPZ or HDF5."""
     channels = [(name, data.units.get(name, "")) for name in (*data.inputs, *data.outputs)]
     own = {"hold": data.hold, "inputs": data.inputs, "outputs": data.outputs, "notes": data.notes}
-    _write(path, {"u": data.u, "y": data.y}, data.rate, data.times, own, channels)
+    write_table(path, {"u": data.u, "y": data.y}, data.rate, data.times, own, channels)
 
 
-def _write(
+def write_table(
     place: str | os.PathLike[str],
     arrays: dict[str, Array],
     rate: float,
@@ -61,12 +60,11 @@ def _write(
     own: dict[str, Any],
     channels: list[tuple[str, str]],
 ) -> None:
+    """`channels` has a name and a unit for each column of `arrays`, and `own` whatever else describes them."""
     path = Path(place)
     writer = _WRITERS[choice(path.suffix.lower(), f"ending of {path}", _WRITERS)]
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file.")
-    if path.exists() and (path.parent / layout.HEADER).exists() and path.name == layout.FIT_ARRAYS:
-        raise InputError(f"{path} is part of a run, which is never overwritten; choose another name.")
     path.parent.mkdir(parents=True, exist_ok=True)
     if times is not None and writer is not _wav:
         channels = [("time", "s"), *channels]
@@ -77,7 +75,7 @@ def _write(
 def _csv(path: Path, export: _Export) -> None:
     from siggen.storage._text import OWN
 
-    count = len(export.arrays["u"])
+    count, start = max(map(len, export.arrays.values())), export.own.get("start", 0.0)
     channels = export.own.pop("channels")[export.times is not None :]
     with path.open("w", encoding="utf-8", newline="") as file:
         if "recipe" in export.own:  # a spreadsheet must find no cell that starts inside a string
@@ -87,7 +85,9 @@ def _csv(path: Path, export: _Export) -> None:
         for first in range(0, count, ROWS):
             rows = slice(first, min(first + ROWS, count))
             times = (
-                np.arange(rows.start, rows.stop) / export.rate if export.times is None else export.times[rows]
+                start + np.arange(rows.start, rows.stop) / export.rate
+                if export.times is None
+                else export.times[rows]
             )
             block = np.column_stack([times, *(array[rows] for array in export.arrays.values())])
             file.write(_lines(block))
@@ -139,7 +139,7 @@ def _mat(path: Path, export: _Export) -> None:
         if names := export.own.get(f"{role.lower()}s"):
             content[f"{role}Name"] = np.array(names, object)[:, None]
             content[f"{role}Unit"] = np.array([unit[name] for name in names], object)[:, None]
-    content["InterSample"] = _INTERSAMPLE[export.own["hold"] or "zoh"]
+    content["InterSample"] = _INTERSAMPLE[export.own.get("hold") or "zoh"]
     savemat(path, content, appendmat=False)
 
 

@@ -10,7 +10,7 @@ TRANSCRIPT = "transcript.txt"
 CODES = "recording.bin"
 TIMES = "recording-times.bin"
 BLOCKS = "recording-blocks.bin"
-FIT_ARRAYS = "fit.npz"
+FIT = "fit.json"
 
 # One record a block: the frames so far, and the CRC-32 of all bytes so far of the codes and of the times.
 BLOCK = np.dtype([("frames", "<u8"), ("codes", "<u4"), ("times", "<u4")])

@@ -8,6 +8,7 @@ import numpy as np
 
 from siggen.core.data import Data
 from siggen.core.errors import InputError
+from siggen.core.run import Run
 from siggen.core.signal import Signal
 from siggen.storage import _layout as layout
 from siggen.storage._loader import load
@@ -15,8 +16,6 @@ from siggen.storage._options import listed
 from siggen.storage._read import READING_OPTIONS, read
 from siggen.storage._sheet import Column, Sheet, listing
 from siggen.storage._table import Keys, Table, longest, naming
-
-Place = str | os.PathLike[str]
 
 
 def is_run(path: Any) -> bool:
@@ -36,13 +35,13 @@ def load_experiments(
     reading = {name: options.pop(name) for name in READING_OPTIONS if name in options}
     if "input_file" in options:
         options["input_table"] = read(options.pop("input_file"), **reading)
-    if not is_run(path):
+    if not (isinstance(path, Run) or is_run(path)):
         return read(path, **reading).experiments(input, output, rate, **options)
-    run = load(path)
+    run = path if isinstance(path, Run) else load(path)
     data = run.data.replace(notes=(*run.data.notes, *run.flags))
     if not (listed(input) or listed(output) or rate or options):
         return [data]
-    parts = table_of(data, os.fspath(path)).experiments(input, output, rate, **options)
+    parts = table_of(data, str(run.folder or "The run")).experiments(input, output, rate, **options)
     return [
         part.replace(aligned=data.aligned, period=data.period if len(part) == len(data) else None)
         for part in parts
@@ -86,7 +85,7 @@ def read_signal(
         own: Any = {"hold": signal.hold, "recipe": signal.recipe}
     else:
         table = read(path, **options)
-        source, own_rate, own = table.source, table.rate, table._own
+        source, own_rate, own = table.source, table.rate, table.own
         with naming(source):
             values = _samples(table, column)
     with naming(source):
@@ -104,11 +103,11 @@ def read_signal(
 
 
 def _samples(table: Table, column: Keys) -> Any:
-    numeric = [c for c in table._columns if c.kind == "number"]
-    chosen = table._pick(table._own.get("inputs") if column is None else column) or numeric
-    if len(chosen) > 1 and column is None and "inputs" not in table._own:
+    numeric = [c for c in table.columns if c.kind == "number"]
+    chosen = table.pick(table.own.get("inputs") if column is None else column) or numeric
+    if len(chosen) > 1 and column is None and "inputs" not in table.own:
         raise InputError(f"say with --column which to play; it has {listing(numeric)}.")
-    if table._clocks and table.rate is None:
+    if table.clocks and table.rate is None:
         raise InputError("its time stamps are uneven; give --time none and --rate to play the rows evenly.")
     if skipped := [note for note in table.notes if "skipped" in note or "left out" in note]:
         raise InputError(f"it has rows that are no samples, and nothing is played from it. {skipped[0]}")

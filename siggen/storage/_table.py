@@ -47,7 +47,7 @@ class Table:
         self, source: str, sheet: Sheet, clocks: Sequence[Column], rate: float | None, logged: bool
     ) -> None:
         self.source, self.rate, self.notes = source, rate, tuple(dict.fromkeys(sheet.notes))
-        self._columns, self._clocks, self._own, self._logged = sheet.columns, clocks, sheet.own, logged
+        self.columns, self.clocks, self.own, self._logged = sheet.columns, clocks, sheet.own, logged
         numeric = [column for column in sheet.columns if column.kind == "number"]
         self.channels: Mapping[str, Array] = {column.title: column.values for column in numeric}
         self.units: Mapping[str, str] = {column.title: column.unit for column in numeric if column.unit}
@@ -72,7 +72,7 @@ class Table:
             ]
             for c in self.summary()
         ]
-        words = [f"{c.title} ({', '.join(c.labels[:5])})" for c in self._columns if c.kind == "text"]
+        words = [f"{c.title} ({', '.join(c.labels[:5])})" for c in self.columns if c.kind == "text"]
         return "\n".join(
             [
                 f"{self.source}: {counted(len(self), 'sample')}, {self._timing()}\n",
@@ -85,12 +85,12 @@ class Table:
 
     def summary(self) -> list[dict[str, Any]]:
         """Figures for each channel. The mean, the least and the greatest are those of its finite samples."""
-        return [describe(c.title, c.values, c.unit, c.number) for c in self._columns if c.kind == "number"]
+        return [describe(c.title, c.values, c.unit, c.number) for c in self.columns if c.kind == "number"]
 
     def times_of(self, channel: Key) -> Array | None:
         """The time of each of one channel's samples, in seconds."""
         with naming(self.source):
-            return self._pick(channel)[0].times
+            return self.pick(channel)[0].times
 
     def data(
         self, input: Keys = None, output: Keys = None, rate: float | None = None, **options: Any
@@ -127,8 +127,8 @@ class Table:
         """
         rate = None if rate is None else positive(rate, "The rate", "Hz")
         max_gap = positive(max_gap, "The longest gap", "s") if max_gap else max_gap
-        hold = choice(hold, "hold", HOLDS) if hold else self._own.get("hold")
-        dated = any(clock.kind == "date" for clock in self._clocks)
+        hold = choice(hold, "hold", HOLDS) if hold else self.own.get("hold")
+        dated = any(clock.kind == "date" for clock in self.clocks)
         drop = choice(filled, "filled", ("drop", "keep")) == "drop" if filled else dated or self._logged
         with naming(self.source):
             timed = self._timed(rate)
@@ -138,8 +138,8 @@ class Table:
             tidier = Tidier(
                 outputs,
                 inputs,
-                timed._pick(reference),
-                conditions(where, timed._columns + (other._columns if input_table else [])),
+                timed.pick(reference),
+                conditions(where, timed.columns + (other.columns if input_table else [])),
                 windows(window, start, dated),
                 hold,
                 drop,
@@ -154,30 +154,28 @@ class Table:
     def _timing(self) -> str:
         if self.rate:
             return f"{self.rate:.7g} Hz"
-        if not self._clocks:
+        if not self.clocks:
             return "no time base"
         if self.times is None:
             return "channels with their own time stamps"
         ends = (np.fmin.reduce(self.times), np.fmax.reduce(self.times))
-        first, last = (dates.spell(t) if self._clocks[0].kind == "date" else f"{t:.7g} s" for t in ends)
+        first, last = (dates.spell(t) if self.clocks[0].kind == "date" else f"{t:.7g} s" for t in ends)
         return f"unevenly spaced from {first} to {last}"
 
     def _timed(self, rate: float | None) -> Table:
         """This table with times for every column, from the rate where it has none."""
-        if self._clocks:
+        if self.clocks:
             return self
         if not (self.rate or rate):
             raise InputError("it gives no sample rate; give --rate in Hz, or name its --time column.")
         close = rate and (self.rate is None or abs(rate / self.rate - 1) < 0.02)
         times = np.arange(len(self)) / ((rate if close else self.rate) or 1.0)
-        columns = [replace(column, times=times) for column in self._columns]
-        return Table(
-            self.source, Sheet(columns, {}, list(self.notes), self._own), (), self.rate, self._logged
-        )
+        columns = [replace(column, times=times) for column in self.columns]
+        return Table(self.source, Sheet(columns, {}, list(self.notes), self.own), (), self.rate, self._logged)
 
     def _beside(self, outputs: Table, rate: float | None) -> Table:
         """This table of inputs on the clock of `outputs`."""
-        if not (self._clocks or self.rate):
+        if not (self.clocks or self.rate):
             if len(self) != len(outputs) or outputs.times is None:
                 raise InputError(
                     f"it has {len(outputs)} rows, and {self.source} has {len(self)} and no time base, so "
@@ -189,20 +187,18 @@ class Table:
             if timed.times is None or outputs.times is None or not np.array_equal(timed.times, outputs.times):
                 return timed
             times = outputs.times
-        columns = [replace(column, times=times) for column in self._columns]
-        return Table(
-            self.source, Sheet(columns, {}, list(self.notes), self._own), (), self.rate, self._logged
-        )
+        columns = [replace(column, times=times) for column in self.columns]
+        return Table(self.source, Sheet(columns, {}, list(self.notes), self.own), (), self.rate, self._logged)
 
     def _roles(self, input: Keys, output: Keys, source: Table) -> tuple[list[Column], list[Column]]:
-        inputs = source._pick(source._own.get("inputs") if input is None else input)
-        outputs = self._pick(self._own.get("outputs") if output is None else output)
+        inputs = source.pick(source.own.get("inputs") if input is None else input)
+        outputs = self.pick(self.own.get("outputs") if output is None else output)
         for chosen, holder in ((inputs, source), (outputs, self)):
-            rest = [c for c in holder._columns if c.kind == "number" and c not in (*inputs, *outputs)]
+            rest = [c for c in holder.columns if c.kind == "number" and c not in (*inputs, *outputs)]
             if not chosen and len(rest) == 1 and (inputs or outputs or source is not self):
                 chosen += rest
         if not inputs or not outputs:
-            numeric = [column for column in (self if inputs else source)._columns if column.kind == "number"]
+            numeric = [column for column in (self if inputs else source).columns if column.kind == "number"]
             lacking = " and ".join(
                 f"--{n}" for n, given in (("input", inputs), ("output", outputs)) if not given
             )
@@ -211,13 +207,14 @@ class Table:
             raise InputError(f"column {twice[0].title!r} is both input and output; choose two columns.")
         return inputs, outputs
 
-    def _pick(self, keys: Keys) -> list[Column]:
-        known = self._columns + ([] if self._logged else list(self._clocks))
+    def pick(self, keys: Keys) -> list[Column]:
+        """The channels with these names or numbers."""
+        known = self.columns + ([] if self._logged else list(self.clocks))
         columns = [find(known, key) for key in listed(keys)]
         for column in columns:
-            if column.kind == "text" or column in self._clocks:
+            if column.kind == "text" or column in self.clocks:
                 held = "text" if column.kind == "text" else "the time"
-                others = listing([c for c in self._columns if c.kind == "number"])
+                others = listing([c for c in self.columns if c.kind == "number"])
                 raise InputError(f"column {column.title!r} holds {held}; choose from {others}.")
         return columns
 

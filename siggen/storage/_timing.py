@@ -51,7 +51,8 @@ def plain_rate(step: float, doubt: float) -> float:
     """1/step, where the rate or the step has the fewest digits that its relative `doubt` allows."""
     for digits in range(15):
         for rate in (float(f"{1 / step:.{digits}e}"), 1 / float(f"{step:.{digits}e}")):
-            if abs(rate * step - 1) <= 2 * doubt + 1e-13:
+            # Instruments work out their time stamps in single precision.
+            if abs(rate * step - 1) <= 2 * doubt + (1e-7 if digits < 5 else 1e-13):
                 return float(f"{rate:.15g}")
     return 1 / step
 

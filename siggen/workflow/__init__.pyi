@@ -1,0 +1,2 @@
+from ._fits import load_fit as load_fit
+from ._fits import save_fit as save_fit

@@ -11,6 +11,7 @@ from ._losses import Likelihood as Likelihood
 from ._losses import Loss as Loss
 from ._losses import Minimax as Minimax
 from ._ode import ode as ode
+from ._ode_fit import OdeFit as OdeFit
 from ._validation import Comparison as Comparison
 from ._validation import Validation as Validation
 from ._validation import compare as compare

@@ -1,0 +1,107 @@
+"""What an ODE fit decides from the data: the hold, a sensor offset, and whether it starts at rest."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from siggen.core.data import Data
+from siggen.core.errors import ModelError
+from siggen.core.waveform import HOLDS
+from siggen.identify._ode_diagnosis import estimated
+from siggen.identify._ode_search import Search, clean
+from siggen.identify._ode_shooting import Shooting
+from siggen.identify._ode_track import Track
+from siggen.identify._residuals import chi_square_tail
+from siggen.models._ode import Model
+from siggen.models._simulate import simulate
+
+_OFFSET = 4.0  # standard errors from zero at which an offset is taken to be there
+_REST = 0.005  # the share of runs from rest that are taken not to be
+
+
+def rests(data: Data, model: Model) -> bool:
+    """Whether the output starts about where the model rests, as far as can be told before a fit."""
+    seen = data.y[~np.isnan(data.y).any(axis=1)]
+    try:
+        level = simulate(model, model.prior.centre, np.zeros((1, model.inputs)), 1e9 * data.rate).y
+    except ModelError:
+        return False
+    return bool(len(seen)) and bool((np.abs(seen[0] - level) <= 0.15 * np.ptp(seen, axis=0)).all())
+
+
+def chosen(stage: Shooting, search: Search, offset_open: bool) -> Shooting:
+    """The best of `stage` and its variants: with secants, with another hold, with or without an offset."""
+    if not stage.problem.secants and not clean(stage) and _jumps(stage):
+        stage = _again(stage, search, secants=True)
+    track = stage.problem.track
+    if any(data.hold is None for data in track.experiments) and stage.problem.model.equations.rate is None:
+        tracks = (Track(track.experiments, hold, track.resting) for hold in HOLDS if hold != track.hold)
+        stage = min([stage, *(_again(stage, search, track=other) for other in tracks)], key=_score)
+    return _offset_if_shown(stage, search) if offset_open else stage
+
+
+def from_rest(stage: Shooting, search: Search, initial: str) -> Shooting:
+    """`stage` with its experiments starting at rest, if `initial` says so or the data allow it."""
+    problem, track = stage.problem, stage.problem.track
+    if initial == "rest" or (initial == "auto" and problem.gain is None):
+        resting = (
+            Track(track.experiments, track.hold, [True] * len(track.resting)) if any(problem.delay) else track
+        )
+        pinned = _again(stage, search, at_rest=True, track=resting)
+        if (
+            initial == "rest"
+            or chi_square_tail(max(_score(pinned) - stage.score, 0), stage.best.nodes.size) > _REST
+        ):
+            return pinned
+    if (delay := stage.point.delay) <= 0:
+        return stage
+    # The first outputs answer to an input from before the record, which nobody knows.
+    later = [
+        data.replace(y=np.where((data.t - data.t[0] < delay + 1 / data.rate)[:, None], np.nan, data.y))
+        for data in track.experiments
+    ]
+    return _again(stage, search, track=Track(later, track.hold, track.resting))
+
+
+def _offset_if_shown(stage: Shooting, search: Search) -> Shooting:
+    other = _again(stage, search, offset=not stage.problem.offset)
+    plain, shifted = (other, stage) if stage.problem.offset else (stage, other)
+    if shifted is other and not clean(shifted) and not clean(plain):  # a large one has misled the search
+        afresh = Search(replace(shifted.problem, gain=None, lags=0), search.predicting, 0)
+        afresh.offer(shifted)
+        shifted = afresh.run(2, 2) or shifted
+    if _score(plain) - _score(shifted) < _OFFSET**2:
+        return plain
+    estimate, last = estimated(shifted), len(shifted.problem.names)
+    offsets = slice(last - shifted.problem.model.outputs, last)
+    shown = estimate.theta[offsets] ** 2 > _OFFSET**2 * estimate.covariance.diagonal()[offsets]
+    return shifted if shown.any() or (clean(shifted) and not clean(plain)) else plain
+
+
+def _jumps(stage: Shooting) -> bool:
+    """Whether the model's derivatives miss what small steps of its parameters really do."""
+    point, nodes = stage.point, stage.best.nodes
+    dy = np.nan_to_num(np.moveaxis(stage.errors.raw(point, nodes, stage.scheme, True)[1].dy, 2, 0))
+    gap = np.nan_to_num(stage.errors.secants(point, nodes, stage.scheme, dy) - dy) * stage.errors.present
+    sizes = [
+        np.linalg.norm((part / stage.errors.scale)[: len(point.theta)], axis=(1, 2)) for part in (gap, dy)
+    ]
+    return bool(
+        (
+            sizes[0] > 0.1 * sizes[1] + 1e-9 * np.sqrt(gap[0].size) / stage.problem.axes.span[: len(sizes[0])]
+        ).any()
+    )
+
+
+def _again(stage: Shooting, search: Search, **changes: Any) -> Shooting:
+    other = Shooting(replace(stage.problem, **changes), stage.segments, stage.point)
+    other.balance()
+    try:
+        return search.improved(other)
+    except ModelError:  # this variant cannot be integrated, which its score shows
+        return other
+
+
+def _score(stage: Shooting) -> float:
+    return np.inf if stage.best.found.diverged else stage.score

@@ -1,0 +1,150 @@
+"""The estimate at the end of an ODE search, what the data leave open, and the words for it."""
+
+from dataclasses import replace
+from fractions import Fraction
+
+import numpy as np
+
+from siggen.core.checks import Array
+from siggen.core.errors import FitError, ModelError
+from siggen.identify._estimate import Estimate, regress, solve
+from siggen.identify._ode_search import Search, clean
+from siggen.identify._ode_shooting import Shooting
+
+_RANK = 1e-6  # singular values of an integrated Jacobian below this share are its own error
+_HOLDS = {"zoh": "held", "linear": "linear", "bandlimited": "band-limited"}
+
+
+def estimated(stage: Shooting) -> Estimate:
+    """The optimum of `stage` to its last digits, in the units of the parameters and the outputs."""
+    axes, seen, samples = stage.problem.axes, stage.errors.seen, int(stage.counts.sum())
+    stage.tolerance = 1e-5 / samples
+    for _ in range(4):
+        stage.balance()
+        try:
+            # An integration error of this size moves no estimate by more than a fifth of its standard error.
+            refined = stage.tune(0.2 / np.sqrt(samples))
+        except ModelError as error:
+            raise FitError(f"At the best parameters found: {error}") from None
+        stage.descend(1e-4 / samples, 100)
+        if not refined:
+            break
+    found = solve(
+        lambda z: np.where(seen, stage.at(z), np.nan),
+        lambda _: stage.jacobian(),
+        stage.best.z,
+        bounds=axes.bounds,
+        coloured=True,
+        tolerance=max(1e-2 / samples, stage.floor / max(stage.best.cost, stage.floor)),
+        iterations=100,
+        rank=_RANK,
+    )
+    states = 0 if stage.problem.at_rest else stage.best.nodes.size
+    spare = (samples - found.dimension) / max(samples - found.dimension - states, 1)
+    slope = axes.slope(found.theta)
+    return replace(
+        found,
+        theta=axes.at(found.theta),
+        covariance=spare * found.covariance * np.outer(slope, slope),
+        variance=spare * found.variance * stage.errors.scale**2,
+        dimension=found.dimension + states,
+        blind=found.blind * slope,
+    )
+
+
+def combinations(stage: Shooting, estimate: Estimate) -> list[tuple[str, float, float]]:
+    """The products or sums that the data determine, of parameters that they do not: formula, value, std.
+
+    A product is unchanged along the blind directions of log θ, and a sum along those of θ.
+    """
+    names, theta = stage.problem.names, estimate.theta
+    open_ = np.flatnonzero(np.isinf(estimate.covariance.diagonal()[: len(names)]))
+    if not 0 < len(estimate.blind) < len(open_):
+        return []
+    for product in (True, False):
+        if product and not theta[open_].all():
+            continue
+        rows, pivots = _echelon(estimate.blind[:, open_] / (theta[open_] if product else 1.0))
+        simple = [[Fraction(weight).limit_denominator(4) for weight in row] for row in rows]
+        if np.abs(rows - np.array(simple, dtype=float)).max() < 2e-3 and np.abs(rows).max() < 10:
+            break
+    else:
+        return []
+    # With the other parameters of a combination held, its first one carries all of its uncertainty.
+    kept = np.setdiff1d(np.arange(len(theta)), np.delete(open_, pivots))
+    residuals = np.where(stage.errors.seen, stage.at(stage.best.z), np.nan)
+    held = regress(stage.jacobian()[..., kept], residuals, coloured=True, rank=_RANK)
+    std = dict(
+        zip(
+            kept,
+            np.sqrt(held.covariance.diagonal()) * np.abs(stage.problem.axes.slope(stage.best.z)[kept]),
+            strict=True,
+        )
+    )
+    found = []
+    for row, first in zip(simple, open_[pivots], strict=True):
+        terms = [(names[i], theta[i], weight) for i, weight in zip(open_, row, strict=True) if weight]
+        formula, value = _product(terms) if product else _sum(terms)
+        found.append((formula, value, float(std[first] * (abs(value / theta[first]) if product else 1))))
+    return found
+
+
+def _echelon(blind: Array) -> tuple[Array, list[int]]:
+    """The rows that are orthogonal to `blind`, in reduced echelon form, and the column that leads each."""
+    rows = np.linalg.svd(blind / np.linalg.norm(blind, axis=1, keepdims=True))[2][len(blind) :]
+    pivots: list[int] = []
+    for column in range(rows.shape[1]):
+        if len(pivots) < len(rows) and np.linalg.matrix_rank(rows[:, [*pivots, column]], 1e-4) > len(pivots):
+            pivots.append(column)
+    return np.linalg.solve(rows[:, pivots], rows), pivots
+
+
+def _product(terms: list[tuple[str, float, Fraction]]) -> tuple[str, float]:
+    text, value = "", 1.0
+    for name, at, power in terms:
+        size = abs(power)
+        text += (
+            "·/"[power < 0]
+            + name
+            + ("" if size == 1 else f"^{size}" if size.denominator == 1 else f"^({size})")
+        )
+        value *= at ** int(power) if power.denominator == 1 else abs(at) ** float(power)
+    return text[1:], float(value)
+
+
+def _sum(terms: list[tuple[str, float, Fraction]]) -> tuple[str, float]:
+    text = "".join(f" {'+-'[w < 0]} {'' if abs(w) == 1 else f'{abs(w)}·'}{name}" for name, _, w in terms)
+    return text[3:], float(sum(at * float(weight) for _, at, weight in terms))
+
+
+def remarks(
+    stage: Shooting, search: Search, estimate: Estimate, joined: list[tuple[str, float, float]]
+) -> tuple[str, ...]:
+    """What the fit chose, and what it could not settle."""
+    problem, track = stage.problem, stage.problem.track
+    said = []
+    if any(data.hold is None for data in track.experiments) and problem.model.equations.rate is None:
+        said.append(
+            f"The input between samples is taken as {_HOLDS[track.hold]} (hold={track.hold!r}), which fits best."
+        )
+    if missing := int(np.isnan(track.y).sum()):
+        said.append(f"{missing} missing output values are left out.")
+    if not problem.at_rest:
+        said.append("The initial state is estimated, and not taken to be rest.")
+    if problem.offset:
+        said.append("A constant offset on the output is estimated.")
+    if problem.gain is not None:
+        reason = "" if search.predicting else ", since the model is unstable or chaotic in a free run"
+        said.append(f"The fit minimises the error of a one-step prediction{reason}.")
+    if search.hits < 2 <= search.starts and not clean(stage):
+        said.append(
+            f"Only one of {search.starts} starts reached this optimum; more `starts` may find a better one."
+        )
+    width = np.subtract(*problem.axes.limits[::-1])
+    std = np.sqrt(estimate.covariance.diagonal())
+    if vague := [name for name, s, w in zip(problem.names, std, width, strict=False) if w / 2 < s < np.inf]:
+        said.append(f"The data say less than the ranges do about {', '.join(vague)}.")
+    for formula, value, error in joined:
+        kind = "sum" if " " in formula else "ratio" if "/" in formula else "product"
+        said.append(f"Only the {kind} {formula} can be identified: {value:.6g} ± {error:.2g}.")
+    return tuple(said)

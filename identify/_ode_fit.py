@@ -1,0 +1,269 @@
+"""The result of an ODE fit: how it runs on new data, judges its equations, and is stored."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from siggen import identify, models
+from siggen.core.checks import Array
+from siggen.core.data import Data
+from siggen.core.errors import FitError, InputError, ModelError
+from siggen.core.waveform import Hold
+from siggen.identify import _ode_record, _ode_uncertainty
+from siggen.identify._colour import autoregression
+from siggen.identify._dynamic import DynamicFit, Experiments
+from siggen.identify._ode_choices import rests
+from siggen.identify._ode_errors import Errors
+from siggen.identify._ode_problem import Point, Problem
+from siggen.identify._ode_shooting import Shooting
+from siggen.identify._ode_track import Segments, Track
+from siggen.identify._residuals import LAGS, chi_square_tail, explained
+from siggen.identify._validation import EXAMINED, Validation
+from siggen.models._recursion import convolve
+from siggen.models._simulate import integrate
+
+REJECTED = 1e-3  # the share of right models that `rejected` turns down
+_WINDOW_ROWS = 2**20
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class OdeFit(DynamicFit):
+    """The parameters of the `equations`, followed by ``delay`` and ``offset`` where those were estimated.
+
+    `hold` is the input between samples where the data do not say. `initial_states` has a row for each
+    experiment. `at_bound` names the parameters that ended on a bound. `combinations` maps a formula such as
+    ``"a·b"`` to its value and standard error, where the data determine it and not its parts. `gain` and
+    `whitener` are the predictor of a fit by prediction error.
+    """
+
+    equations: str
+    hold: Hold
+    delay: float
+    offset: Array
+    initial_states: Array
+    at_rest: bool
+    at_bound: tuple[str, ...]
+    combinations: Mapping[str, list[float]]
+    gain: Array | None
+    whitener: Array
+    spread: Array
+    typical: Array
+    description: Mapping[str, Any] | None = None
+    problem: Problem | None = None
+
+    unstored: ClassVar[tuple[str, ...]] = (*DynamicFit.unstored, "problem")
+
+    @property
+    def label(self) -> str:
+        return f"ode({self.equations})"
+
+    @property
+    def unidentified(self) -> tuple[str, ...]:
+        """The parameters that the data do not determine on their own."""
+        return tuple(name for name, std in self.std.items() if math.isinf(std))
+
+    @property
+    def prior(self) -> models.Gaussian:
+        """What is now known about the model's own parameters, within their ranges."""
+        model, d = self._model(), len(self._model().names)
+        if unknown := [name for name in self.unidentified if name in model.names]:
+            raise FitError(f"The data do not determine {', '.join(unknown)}; fix one with model.fix.")
+        return models.Gaussian(self.theta[:d], self.covariance[:d, :d], model.prior.low, model.prior.high)
+
+    @cached_property
+    def misfit(self) -> float:
+        """The p-value of "the equations are right"; NaN for a stored fit.
+
+        It tests whether the whitened residuals depend on the past of the inputs, or of the squares and cubes
+        of the inputs and the modelled outputs. Noise of any colour passes.
+        """
+        if not self.tests or self.tests.exact:
+            return 1.0 if self.tests else math.nan
+        u, y, errors = (np.vstack(part) for part in zip(*self._examined, strict=True))
+        signals = np.nan_to_num(np.hstack([u, y - errors] if self.gain is None else [u]))
+        signals = (signals - signals.mean(axis=0)) / (signals.std(axis=0) + np.finfo(float).tiny)
+        values = self.tests.independence.ravel().tolist()
+        for column in errors.T:
+            whitener = autoregression(column - np.nanmean(column))
+            white, lags = convolve(whitener, column), range(int(self.under_feedback), LAGS // 2)
+            values += [explained(white, convolve(whitener, s**n), lags)[1] for s in signals.T for n in (2, 3)]
+        return min(1.0, len(values) * float(np.fmin.reduce([*values, 1.0])))
+
+    @property
+    def rejected(self) -> bool:
+        """Whether the residuals say that the equations are wrong, which they do of 1 in 1000 right ones."""
+        return self.misfit < REJECTED
+
+    @property
+    def intervals_hold(self) -> bool:
+        return super().intervals_hold and not (self.rejected or self.at_bound)
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        notes = DynamicFit.notes.func(self)
+        if not self.intervals_hold:
+            notes = tuple(note.replace(": the intervals hold", "") for note in notes)
+        verdict = (
+            "The model does not fit: its residuals depend on the input, so its equations miss something."
+        )
+        return (*notes, *[verdict] * self.rejected)
+
+    def profile(self, name: str, level: float = 0.95) -> _ode_uncertainty.Profile:
+        """The likelihood along one parameter with all others refitted, and the interval that it gives."""
+        return _ode_uncertainty.profile(self._optimum(), self, name, level)
+
+    def posterior(self, draws: int = 1000, seed: int | None = 0) -> dict[str, Array]:
+        """Equally likely draws of each parameter, given the data and the model's prior."""
+        return _ode_uncertainty.posterior(self._optimum(), self, draws, seed)
+
+    def refit(self, data: Experiments) -> Self:
+        """The same model and options on other data, with these estimates as the first start."""
+        start = self.theta[: len(self._model().names)]
+        return identify.ode(data, self.model, start=start, **self.options)  # type: ignore[return-value]
+
+    def validate(
+        self, data: Data, start: int = 0, *, warmup: int | None = None, steps: int = 1
+    ) -> Validation:
+        return super().validate(
+            data, start, warmup=start if warmup is None and start else warmup, steps=steps
+        )
+
+    def residuals(self, data: Data, warmup: int | None = None) -> Array:
+        """The errors that the fit minimised. By default the whole record finds the initial state."""
+        if warmup is not None:
+            return super().residuals(data, warmup)
+        errors = data.y - self.predict(data, 1, len(data))
+        errors[: self.whitener.shape[1] + math.ceil(max(self.delay, 0) * data.rate) * (not self.at_rest)] = (
+            np.nan
+        )
+        return errors
+
+    def to_record(self) -> dict[str, Any]:
+        description = self.description or _ode_record.describe(self.model, self.theta, self.typical)
+        return super().to_record() | {
+            "description": dict(description),
+            "combinations": dict(self.combinations),
+        }
+
+    @classmethod
+    def _restore(cls, values: dict[str, Any], model: Any) -> Self:
+        return cls(
+            **values,
+            model=_ode_record.recognise(values["description"], model, values["theta"], values["typical"]),
+        )
+
+    @cached_property
+    def _examined(self) -> list[tuple[Array, Array, Array]]:
+        return [(one.u, one.y, self.residuals(one)) for one in (data[:EXAMINED] for data in self.data)]
+
+    def _noise_order(self) -> int:
+        return self.whitener.shape[1]
+
+    def _model(self) -> models.Model:
+        if self.model is None:
+            raise ModelError(
+                f"A stored fit holds no code; load it with model= set to your model {self.equations}."
+            )
+        return self.model
+
+    def _point(self) -> Point:
+        return Point(self.theta[: len(self._model().names)], self.delay, self.offset, self.whitener)
+
+    def _optimum(self) -> Shooting:
+        if self.problem is None:
+            raise InputError("A stored fit holds no data; call its refit on the data first.")
+        whole = self.problem.track.whole()
+        stage = Shooting(
+            self.problem, whole, replace(self._point(), known=whole.starts, states=self.initial_states)
+        )
+        stage.balance()
+        stage.tune(0.2 / np.sqrt(stage.counts.sum()))
+        return stage
+
+    def _problem(self, data: Data, warmup: int, seen: int) -> Problem:
+        """The fitted model on `data`, of whose outputs it is shown the first `seen`."""
+        y = np.where(np.arange(len(data))[:, None] < seen, data.y, np.nan)
+        resting = not warmup or self.at_rest or rests(data[:warmup], self._model())
+        track = Track([data.replace(y=y)], self.hold, [resting], self.spread)
+        return Problem(self._model(), track, (self.delay, self.delay), offset=True, gain=self.gain)
+
+    def _warmed(self, problem: Problem, warmup: int) -> Shooting:
+        """The first `warmup` samples from the state that fits them best; from rest, if that fits as well."""
+        segment, first = Segments(np.arange(warmup), np.zeros(1, int)), np.zeros(1, int)
+
+        def fitted(state: Array, at_rest: bool = False) -> Shooting:
+            start = replace(self._point(), known=first, states=state[None])
+            stage = Shooting(replace(problem, at_rest=at_rest), segment, start)
+            stage.errors.scale, stage.tolerance = np.maximum(self.noise, 1e-9 * self.spread), 1e-8
+            stage.tune(0.01)
+            stage.renew()
+            for _ in range(4):
+                stage.settle()
+                if not stage.tune(0.01 / np.sqrt(warmup)):
+                    break
+            return stage
+
+        x0, found = problem.model.x0, []
+        for state in (x0, *self.typical):
+            try:
+                found.append(fitted(state))
+            except ModelError:  # no run from this state lasts the warm-up
+                continue
+            if found[-1].best.cost < 2 * found[-1].counts.sum() and warmup > 100:
+                break
+        if not found:
+            return Shooting(replace(problem, at_rest=True), segment, self._point())
+        best = min(found, key=lambda stage: stage.best.cost)
+        if self.at_rest:
+            resting = fitted(x0, at_rest=True)
+            if chi_square_tail(max(resting.best.cost - best.best.cost, 0), len(x0)) > 0.005:
+                return resting
+        return best
+
+    def _simulate(self, data: Data, warmup: int) -> Array:
+        problem, point = self._problem(data, warmup, warmup), self._point()
+        x, y = problem.model.x0, np.full(data.y.shape, np.nan)
+        first = warmup if self.gain is not None else 0  # an observer must carry the state through the warm-up
+        if warmup:
+            stage = self._warmed(problem, warmup)
+            x = stage.best.nodes[0]
+            if first:
+                run = stage.errors.raw(point, stage.best.nodes, stage.scheme)[1]
+                x, y[:first] = run.x[-1], run.y
+        if first < len(data):
+            intervals, at = problem.track.intervals(np.arange(first, len(data)), self.delay)
+            run_y = np.full((len(intervals.clock), y.shape[1]), np.nan)
+            reached = integrate(
+                problem.model.equations, point.theta, x, intervals._replace(measured=run_y, restart=run_y)
+            ).y
+            run_y[: len(reached)] = reached
+            y[first:] = run_y[at]
+        return y + self.offset
+
+    def _predict(self, data: Data, steps: int, warmup: int) -> Array:
+        if self.gain is None:
+            return self._simulate(data, warmup)
+        problem, point = self._problem(data, warmup, len(data)), self._point()
+        nodes = self._warmed(problem, warmup).best.nodes if warmup else problem.model.x0[None]
+        stage = Shooting(problem, problem.track.whole(), replace(point, known=np.zeros(1, int), states=nodes))
+        stage.tune(0.01)
+        errors, run = stage.errors.raw(point, nodes, stage.scheme)
+        y = run.y + self.offset
+        if steps == 1:
+            return y - np.column_stack(
+                [convolve(*pair, 1) for pair in zip(self.whitener, errors.T, strict=True)]
+            )
+        states, chunk = stage.errors.states(run, nodes), max(1, _WINDOW_ROWS // steps)
+        for first in range(0, len(data), chunk):
+            ends = np.arange(first, min(first + chunk, len(data)))
+            begins = np.maximum(ends - steps + 1, 0)
+            windows = Errors(replace(problem, gain=None), Segments.of(begins, ends - begins + 1), self.spread)
+            ahead = windows.raw(point, states[begins], stage.scheme)[1].y
+            y[ends] = ahead[np.cumsum(windows.lengths) - 1] + self.offset
+        return y

@@ -12,6 +12,7 @@ from ._classical import noise as noise
 from ._classical import prbs as prbs
 from ._classical import stepped_sine as stepped_sine
 from ._classical import steps as steps
+from ._discrete import arx_model as arx_model
 from ._experiment import Experiment as Experiment
 from ._experiment import Samples as Samples
 from ._focused import Focused as Focused

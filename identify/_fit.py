@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -20,6 +20,25 @@ from siggen.identify._estimate import Estimate
 
 RECORD_VERSION = 1
 LISTED = 40  # parameters that a printed fit shows
+
+
+class Band(NamedTuple):
+    """A `value`, its standard error, and the `width` on each side of a confidence band.
+
+    For complex values both are distances in the complex plane.
+    """
+
+    value: Any
+    std: Any
+    width: Any
+
+    @property
+    def low(self) -> Any:
+        return self.value - self.width
+
+    @property
+    def high(self) -> Any:
+        return self.value + self.width
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -112,6 +131,11 @@ class Fit:
         for move in (step * scale[:, None] * axes[:, power > 0] * np.sqrt(power[power > 0])).T:
             variance += np.abs(np.subtract(function(self.theta + move), function(self.theta - move))) ** 2
         return value, np.sqrt(variance) / (2 * step)
+
+    def band_of(self, function: Callable[[Array], Any], level: float = 0.95) -> Band:
+        """Any `function(θ)` with its pointwise confidence band."""
+        value, std = self.propagate(function)
+        return Band(value[()], std[()], self.reach(level) * std[()])
 
     @property
     def label(self) -> str:

@@ -1,0 +1,189 @@
+"""What the linear families share before and after estimating: arguments, first findings, and the result."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from siggen.core.checks import choice, whole
+from siggen.core.errors import InputError
+from siggen.identify._dynamic import Experiments
+from siggen.identify._equation import Trends
+from siggen.identify._estimate import Criterion, Estimate, Strength
+from siggen.identify._fit import findings
+from siggen.identify._linear_fit import LinearFit
+from siggen.identify._losses import LossName
+from siggen.identify._records import Records
+from siggen.identify._survey import Survey, feedback, onsets
+from siggen.models._linear import Linear
+from siggen.models._polynomial import Orders, Polynomial
+
+Order: TypeAlias = int | Sequence[int] | Sequence[Sequence[int]] | None
+Table: TypeAlias = list[tuple[int, ...]]  # an order for each output's equation and each channel
+HIGHEST = 2000  # of any order
+LONGEST = 1_000_000  # delay, in samples
+
+
+class Options(TypedDict, total=False):
+    """The keywords that every linear family takes.
+
+    - `offset`: estimate a constant (the default). `drift`: estimate a slope in time too; "auto" by default.
+    - `feedback`: whether the input reacts to the output; tested by default.
+    - `weights`, `relevance`, `loss`, `regularize`: as for curves, one weight a sample of all experiments in turn.
+    """
+
+    offset: bool
+    drift: bool | Literal["auto"]
+    feedback: bool | None
+    weights: ArrayLike | None
+    relevance: ArrayLike | None
+    loss: LossName
+    regularize: Strength
+
+
+class Setting:
+    """The records of one call, and what has been found out about them so far."""
+
+    def __init__(self, data: Experiments, nk: Order = None, **options: Unpack[Options]) -> None:
+        for name in options:
+            choice(name, "option", Options.__annotations__)
+        self.options = options
+        self.criterion = Criterion(
+            options.get("weights"), options.get("relevance"), options.get("loss", "squares"), options.get("regularize", 0.0)
+        )
+        plain = self.criterion.weights is None and self.criterion.relevance is None
+        self.records = Records(data, options.get("offset", True), lead_in=plain)
+        self.inputs, self.outputs = len(self.records.u), len(self.records.y)
+        if options.get("drift", "auto") not in (True, False, "auto"):
+            raise InputError(f"drift is {options['drift']!r}; give True, False or 'auto'.")
+        for name, y in zip(self.records.data[0].outputs, self.records.y, strict=True):
+            if y[0] == y[-1] and not np.ptp(y):
+                raise InputError(f"The output {name} never changes, so there is nothing to fit; check the channel.")
+        self.nk = self.table(nk, "nk", self.inputs, LONGEST)
+        self.notes: list[str] = []
+
+    def table(self, order: Order, name: str, channels: int, most: int = HIGHEST) -> Table | None:
+        """An order as given (one number, one a channel, or one an output and channel) for each equation."""
+        if order is None:
+            return None
+        if isinstance(order, int):
+            return [(whole(order, name, 0, most),) * channels] * self.outputs
+        try:
+            given = np.array(order, dtype=object)
+            full = np.broadcast_to(given[:, None] if channels == 1 and given.ndim == 1 else given, (self.outputs, channels))
+        except ValueError:
+            raise InputError(
+                f"{name} is {order!r}; give one number, a list of {channels}, or {self.outputs} such lists."
+            ) from None
+        return [tuple(whole(n, name, 0, most) for n in row) for row in full]
+
+    @cached_property
+    def first(self) -> list[int]:
+        """The earliest lag at which each input may act."""
+        return onsets(self.records) if self.nk is None else np.min(self.nk, axis=0).tolist()
+
+    @cached_property
+    def survey(self) -> Survey:
+        return Survey(self.records, self.first)
+
+    @cached_property
+    def loop(self) -> bool:
+        given = self.options.get("feedback")
+        return feedback(self.records.parts, self.survey) if given is None else bool(given)
+
+    @cached_property
+    def trends(self) -> Trends:
+        """The trends that were asked for, or that the records clearly show."""
+        drift = self.options.get("drift", "auto")
+        if not self.records.offset:
+            if drift is True:
+                raise InputError("drift=True needs an offset; leave offset=True.")
+            return Trends(())
+        levels = len(self.records.parts) > 1 and self.survey.levels
+        return Trends(self.survey.trends if drift == "auto" else ("offset", "drift")[: 1 + drift], levels)
+
+    def sampled(self, most: int) -> "Setting":
+        """This setting on at most about `most` samples and by plain least squares, for choosing and starting."""
+        records = self.records.sample(most)
+        if records is self.records and not self.criterion.regularize:
+            return self
+        other = Setting(records.parts, offset=records.offset, loss=self.criterion.loss)
+        vars(other).update(nk=self.nk, first=self.first, loop=self.loop, trends=self.trends)
+        return other
+
+    def criterion_of(self, output: int) -> Criterion:
+        """The criterion for one output's equation."""
+        if self.outputs == 1:
+            return self.criterion
+        given = {"weights": self.criterion.weights, "relevance": self.criterion.relevance}
+        own: dict[str, Any] = {k: np.asarray(v)[:, output] for k, v in given.items() if np.shape(v)[1:] == (self.outputs,)}
+        return replace(self.criterion, **own)
+
+    def result(self, family: str, model: Linear, estimate: Estimate, orders: Mapping[str, Any], white: bool) -> LinearFit:
+        records, notes = self.records, [*self.records.notes, *self.notes]
+        first = records.data[0]
+        if "drift" in model.trends and self.options.get("drift", "auto") == "auto":
+            notes.append("The output drifts, so a slope in time was fitted too; drift=False leaves it out.")
+        if self.trends.levels:
+            notes.append("The experiments lie at different levels. Each got its own; the offset is the first's.")
+        if not all(one.aligned for one in records.data):
+            notes.append("The instruments' own delay is unknown, and is part of this model's delay.")
+        kept = {name: value for name, value in self.options.items() if name not in ("weights", "relevance")}
+        around = [u[:1000] + mean * records.offset for u, mean in zip(records.u, records.u_mean, strict=True)]
+        away = [min(u.min(), mean) > 0 or max(u.max(), mean) < 0 for u, mean in zip(around, records.u_mean, strict=True)]
+        return LinearFit(
+            family=family,
+            model=model,
+            rate=records.rate,
+            inputs=first.inputs,
+            outputs=first.outputs,
+            data=records.data,
+            feedback=vars(self).get("loop", self.options.get("feedback")),
+            white=white,
+            orders=orders,
+            options=kept,
+            operating=records.u_mean * away,
+            first=records.y[:, 0] + records.y_mean * records.offset,
+            **findings(estimate, model.names, tuple(notes)),
+        )
+
+    def polynomial(
+        self, family: str, equations: Sequence[Orders], estimates: Sequence[Estimate], shown: str, white: bool
+    ) -> LinearFit:
+        """The result from each output's estimate. `shown` names the orders that the family takes."""
+        model = Polynomial(rate=self.records.rate, equations=tuple(equations), trends=self.trends.names)
+        orders = {name: _brief([getattr(one, name) for one in equations]) for name in shown.split()}
+        return self.result(family, model, join(estimates, len(model.trends)), orders, white)
+
+
+def join(estimates: Sequence[Estimate], trends: int) -> Estimate:
+    """The separate estimates of each output as one: all coefficients, and then the last `trends` of each."""
+    if len(estimates) == 1:
+        return estimates[0]
+    from scipy.linalg import block_diag
+
+    kinds = np.concatenate([np.arange(trends - len(one.theta) + 1, trends + 1).clip(0) for one in estimates])
+    order = np.argsort(kinds, kind="stable")
+    return replace(
+        estimates[0],
+        theta=np.concatenate([one.theta for one in estimates])[order],
+        covariance=block_diag(*(one.covariance for one in estimates))[np.ix_(order, order)],
+        at_bound=np.concatenate([one.at_bound for one in estimates])[order],
+        variance=np.concatenate([one.variance for one in estimates]),
+        samples=sum(one.samples for one in estimates),
+        dimension=sum(one.dimension for one in estimates),
+        converged=all(one.converged for one in estimates),
+        iterations=max(one.iterations for one in estimates),
+    )
+
+
+def _brief(rows: list[Any]) -> Any:
+    """Orders by output and channel, as one number or one list where they repeat."""
+    if isinstance(rows[0], int):
+        return rows[0] if len(set(rows)) == 1 else [[n] for n in rows]
+    if len(set(rows)) > 1:
+        return [list(row) for row in rows]
+    return rows[0][0] if len(set(rows[0])) == 1 else list(rows[0])

@@ -1,0 +1,190 @@
+"""A first look at the records through one long ARX model.
+
+A long ARX model comes close to any linear plant with any noise, in open or closed loop, and all its shorter
+models are solved from one matrix of sums. It finds trends, delays, ARX orders and feedback, and gives
+the iterative families their start.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from siggen.core.checks import Array
+from siggen.core.data import Data
+from siggen.identify._colour import autoregression
+from siggen.identify._records import Records
+from siggen.identify._residuals import explained
+from siggen.identify._rows import Lagged, gram, product
+from siggen.models._polynomial import Orders, Parts
+from siggen.models._recursion import convolve
+
+DEPTH = 20  # lags of each signal
+RIDGE = 1e-12  # keeps the sums of noise-free data positive definite
+FLOOR = 2e-10  # a smaller share of unexplained variance is no better
+TREND = 25.0  # χ² beyond which a trend is real; high, since a wandering disturbance mimics one
+LOOKED_AT = 30_000  # samples searched for feedback and for long delays
+
+
+class Survey:
+    """The sums of a long ARX model whose inputs start at the lags `first`, and reach `least` lags or more."""
+
+    def __init__(self, records: Records, first: Sequence[int], least: int = 0) -> None:
+        self.records, self.first = records, tuple(first)
+        p, m = len(records.y), len(records.u)
+        shortest = len(records) // len(records.spans) - max(first)
+        depth = max(min(DEPTH, len(records) // (8 * (p + m)), shortest // 3), 1)
+        lags = max(depth, least)
+        full = records.usable(max(first) + lags, [-1] * p)
+        # Scattered gaps leave few complete rows: shorten the memory, and at worst accept interpolated lags.
+        for memory in (lags, lags // 2, lags // 4, 0) if records.gaps else (lags,):
+            self.rows = records.usable(max(first) + lags, [memory] * p)
+            if self.rows.sum() >= full.sum() / 4:
+                break
+        self.depth, self.count = max(memory, least) or lags, max(int(self.rows.sum()), 1)
+
+        names = ["offset", "drift"] if records.offset else []
+        fixed = [*map(records.trend, names), *(records.levels() if records.offset else [])]
+        columns = [(signal, 0) for signal in fixed]
+        columns += [(y, lag) for lag in range(self.depth + 1) for y in records.y]
+        columns += [(u, start + lag) for u, start in zip(records.u, first, strict=True) for lag in range(lags + 1)]
+        places = np.arange(len(columns))
+        self.y_places = places[len(fixed) :][: (self.depth + 1) * p].reshape(-1, p)  # by lag and output
+        self.u_places = places[-m * (lags + 1) :].reshape(m, -1)  # by input and lag
+        self.regressors = Lagged(columns, len(records))
+        square, _ = gram(self.regressors, records.y[0], self.rows.astype(float))
+        self.size = np.sqrt(np.where(square.diagonal() > 0, square.diagonal(), 1.0))
+        self.square = square / np.outer(self.size, self.size) + RIDGE * np.eye(len(columns))
+
+        self.fixed = list(range(len(fixed)))
+        self.levels = len(fixed) > 2 and self._keep(self.fixed[2:])
+        self.trends = tuple(names if records.offset and self._keep([1]) else names[:1])
+
+    def solve(self, output: int, places: Sequence[int]) -> tuple[Array, float]:
+        """The coefficients of these columns for one output, and the share of its variance that is left."""
+        target = self.y_places[0, output]
+        moment = self.square[places, target]
+        solution = np.linalg.solve(self.square[np.ix_(places, places)], moment)
+        left = max(self.square[target, target] - moment @ solution, FLOOR)
+        return solution * self.size[target] / self.size[places], left
+
+    def everything(self, direct: bool = True) -> list[int]:
+        """The columns of the long model; without `direct`, less the inputs at lag 0."""
+        inputs = [row[int(not direct and not start) :] for row, start in zip(self.u_places, self.first, strict=True)]
+        return [*self.fixed, *self.y_places[1:].ravel(), *np.concatenate(inputs)]
+
+    def long_model(self, output: int, direct: bool = True) -> tuple[Parts, Array]:
+        """Its polynomials A and B (each from the lag `first`), and its residuals, zero in unusable rows."""
+        places, theta = self.everything(direct), np.zeros(len(self.square))
+        theta[places] = self.solve(output, places)[0]
+        errors = (self.records.y[output] - product(self.regressors, theta)) * self.rows
+        none = np.zeros(0)
+        return Parts(list(-theta[self.y_places[1:]].T), list(theta[self.u_places]), none, none, []), errors
+
+    @cached_property
+    def variance(self) -> float:
+        """The log of the long model's residual variance, averaged over the outputs."""
+        left = [self.solve(i, self.everything())[1] * self.size[k] ** 2 for i, k in enumerate(self.y_places[0])]
+        return float(np.log(left).mean() - math.log(max(self.count - len(self.square), 1)))
+
+    def search(
+        self, output: int, na: Sequence[int] | None, nb: Sequence[int] | None, nk: Sequence[int] | None, loop: bool
+    ) -> Orders:
+        """The ARX orders with the least Bayesian information criterion; those that are given stay.
+
+        Every (na, nb, nk) is tried for one input at a time, with the other inputs as last chosen.
+        """
+        p, m, price = self.y_places.shape[1], len(self.u_places), math.log(self.count + 1)
+        past = self.y_places[1 : self.depth + 1]
+        base = self.fixed + ([] if na is None else [k for i, n in enumerate(na) for k in past[:n, i]])
+        past = past.ravel() if na is None else past[:0, 0]
+        chosen = [row[int(loop and not start and nk is None) :] for row, start in zip(self.u_places, self.first, strict=True)]
+        order = 0
+        for j in list(range(m)) * min(m, 2):
+            lags, others = self.u_places[j], [k for i, row in enumerate(chosen) if i != j for k in row]
+            places = [*base, *others, *past, *lags, self.y_places[0, output]]
+            # What is left of the sums of input j and the output after each further lag of the outputs.
+            lower = np.linalg.cholesky(self.square[np.ix_(places, places)])[-len(lags) - 1 :]
+            steps = lower[:, len(base) + len(others) : -len(lags) - 1].T[::-1]
+            left = np.concatenate([[lower[:, -len(lags) - 1 :] @ lower[:, -len(lags) - 1 :].T], steps[:, :, None] * steps[:, None]])
+            left = np.cumsum(left, axis=0)[::-p]
+            best = (math.inf, 0, 0, 0)
+            least = 1 if nb is None else nb[j]
+            for skip in range(int(loop and not self.first[j]), len(lags) - max(least, 1) + 1) if nk is None else [0]:
+                last = np.linalg.cholesky(left[:, skip:, skip:])[:, -1]
+                share = np.maximum(np.cumsum(last[:, ::-1] ** 2, axis=1)[:, ::-1], FLOOR)  # by na and nb
+                sizes = p * np.arange(len(share))[:, None] + np.arange(share.shape[1])
+                score = self.count * np.log(share) + price * (sizes + 0.5 * (self.first[j] + skip == 0))
+                score = score[:, least : None if nb is None else least + 1]
+                a, b = np.unravel_index(score.argmin(), score.shape)
+                best = min(best, (score[a, b], int(a), int(b) + least, skip))
+            _, order, count, skip = best
+            chosen[j] = lags[skip : skip + count]
+        delays = [start + int(row[0] - lags[0] if len(row) else 0) for start, row, lags in zip(self.first, chosen, self.u_places, strict=True)]
+        return Orders((order,) * p if na is None else tuple(na), tuple(map(len, chosen)), tuple(delays), (0,) * m)
+
+    def _keep(self, columns: list[int]) -> bool:
+        """Drop these trend columns unless some output clearly needs them."""
+        every = self.everything()
+        fewer = [k for k in every if k not in columns]
+        gains = (self.solve(i, fewer)[1] / self.solve(i, every)[1] - 1 for i in range(self.y_places.shape[1]))
+        if (self.count - len(every)) * max(gains) > TREND + 2 * (len(columns) - 1):
+            return True
+        self.fixed = [k for k in self.fixed if k not in columns]
+        return False
+
+
+def whitened(signal: Array) -> Array:
+    """What is new in each sample of a signal, beyond its own past."""
+    centred = signal - signal.mean()
+    whitener = autoregression(centred)
+    fresh = convolve(whitener, centred)
+    fresh[: len(whitener) - 1] = 0
+    return fresh
+
+
+def onsets(records: Records) -> list[int]:
+    """For each input, a lag a little before it takes effect: 0 unless the dead time is long."""
+    records = records.sample(LOOKED_AT)
+    size = 1 << (len(records) * 3 // 2).bit_length()
+    reach = min(min(map(len, records.parts)) // 3, records.data[0].period or len(records))
+    news = np.array([fresh / (np.linalg.norm(fresh) or 1) for fresh in map(whitened, records.y)])
+    first, spectra, variance = [0] * len(records.u), np.fft.rfft(news, size), None
+    for j, fresh in enumerate(map(whitened, records.u) if reach else ()):
+        link = np.abs(np.fft.irfft(spectra * np.fft.rfft(fresh, size).conj(), size)[:, :reach]).max(axis=0)
+        peak = int(np.argmax(link >= 0.8 * link.max()))  # the first, since a periodic input repeats it
+        depth = min(DEPTH, len(records) // (8 * (len(records.u) + len(records.y))))
+        if peak > depth // 2 and link[peak] * math.sqrt(len(records)) > 4 * np.linalg.norm(fresh):
+            variance = Survey(records, first).variance if variance is None else variance
+            trial = [*first[:j], peak - depth // 2, *first[j + 1 :]]
+            if (later := Survey(records, trial).variance) < variance - 10 / len(records):
+                first, variance = trial, later
+    return first
+
+
+def feedback(data: Sequence[Data], survey: Survey | None = None) -> bool:
+    """Whether the input reacts to the output: a reference is given, or the noise shows up in later inputs.
+
+    The test regresses what is new in the input on the earlier residuals of a long ARX model.
+    """
+    if any(one.reference is not None for one in data):
+        return True
+    if all(one.period for one in data):
+        return False
+    if survey is None or len(survey.records) > 1.5 * LOOKED_AT:
+        records = (survey.records if survey else Records(data)).sample(LOOKED_AT)
+        survey = Survey(records, survey.first if survey else onsets(records))
+    records = survey.records
+    for i, y in enumerate(records.y):
+        # A controller that acts within the sample can be mistaken for a direct path, and the other way round.
+        errors = survey.long_model(i)[1]
+        if errors @ errors <= 1e-9 * (y @ y):
+            errors = survey.long_model(i, direct=False)[1]
+        for u in records.u if errors @ errors > 1e-9 * (y @ y) else ():
+            fresh = whitened(u)
+            if fresh.std() > 1e-4 * u.std():
+                share, chance = explained(np.where(survey.rows, fresh, np.nan), errors, range(1, 9))
+                if chance < 1e-5 and share > 0.005:
+                    return True
+    return False

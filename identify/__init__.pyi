@@ -12,6 +12,9 @@ from ._losses import Loss as Loss
 from ._losses import Minimax as Minimax
 from ._ode import ode as ode
 from ._ode_fit import OdeFit as OdeFit
+from ._pem import armax as armax
+from ._pem import bj as bj
+from ._pem import oe as oe
 from ._validation import Comparison as Comparison
 from ._validation import Validation as Validation
 from ._validation import compare as compare

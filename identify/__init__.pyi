@@ -3,6 +3,7 @@ from ._dynamic import DynamicFit as DynamicFit
 from ._fit import Band as Band
 from ._fit import Fit as Fit
 from ._fit import from_record as from_record
+from ._iv import iv as iv
 from ._linear_fit import LinearFit as LinearFit
 from ._losses import Cauchy as Cauchy
 from ._losses import Huber as Huber

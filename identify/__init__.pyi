@@ -1,5 +1,6 @@
 from ._arx import arx as arx
 from ._dynamic import DynamicFit as DynamicFit
+from ._fir import fir as fir
 from ._fit import Band as Band
 from ._fit import Fit as Fit
 from ._fit import from_record as from_record

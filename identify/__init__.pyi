@@ -18,6 +18,7 @@ from ._pem import armax as armax
 from ._pem import bj as bj
 from ._pem import oe as oe
 from ._subspace import subspace as subspace
+from ._tf import tf as tf
 from ._validation import Comparison as Comparison
 from ._validation import Validation as Validation
 from ._validation import compare as compare

@@ -1,2 +1,3 @@
+from ._connect import connect as connect
 from ._fits import load_fit as load_fit
 from ._fits import save_fit as save_fit

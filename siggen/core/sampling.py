@@ -81,9 +81,12 @@ class _Grid:
         ]
         if not self.recording.aligned:
             notes.append("The delay of the instruments is unknown, and is part of the response.")
+        y = np.column_stack([self._response(c, rows) for c in self.outputs])
+        if np.isnan(y).any():
+            notes.append("Samples that the recorder clipped are marked as missing.")
         return Data(
             self._measured_input(rows) if self.measured else self._played_input(rows),
-            np.column_stack([self._response(c, rows) for c in self.outputs]),
+            y,
             signal.rate,
             signal.hold,
             times=None if self.times is None else self.times[rows],

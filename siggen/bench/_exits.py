@@ -1,0 +1,59 @@
+"""Make Ctrl-C, SIGTERM and the interpreter's exit pass through the code that leaves a bench safe."""
+
+import atexit
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_FATAL = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+_open: list[Callable[[], None]] = []
+terminating = threading.Event()
+"""Set once the process has been told to end, for a bench that plays in another thread."""
+
+
+def _terminate(number: int, frame: Any) -> None:
+    terminating.set()
+    raise SystemExit(128 + number)
+
+
+def _swap(numbers: list[int], old: Any, new: Any) -> None:
+    if threading.current_thread() is threading.main_thread():
+        for number in numbers:
+            if signal.getsignal(number) == old:
+                signal.signal(number, new)
+
+
+@contextmanager
+def guarding(close: Callable[[], None]) -> Iterator[None]:
+    """Call `close` at exit, and turn signals that would kill the process outright into `SystemExit`."""
+    if not _open:
+        terminating.clear()
+    _open.append(close)
+    atexit.register(close)
+    _swap(_FATAL, signal.SIG_DFL, _terminate)
+    try:
+        yield
+    finally:
+        _open.remove(close)
+        atexit.unregister(close)
+        if not _open:
+            _swap(_FATAL, _terminate, signal.SIG_DFL)
+
+
+@contextmanager
+def shielded() -> Iterator[None]:
+    """A second Ctrl-C must not stop the output from being made safe."""
+
+    def ignore(number: int, frame: Any) -> None:
+        pass
+
+    handlers = (([signal.SIGINT], signal.default_int_handler), (_FATAL, _terminate))
+    for numbers, handler in handlers:
+        _swap(numbers, handler, ignore)
+    try:
+        yield
+    finally:
+        for numbers, handler in handlers:
+            _swap(numbers, ignore, handler)

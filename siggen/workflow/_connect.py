@@ -1,0 +1,33 @@
+"""Open a bench by its name."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, cast
+
+if TYPE_CHECKING:
+    from siggen.bench import Bench
+
+
+def connect(bench: str | os.PathLike[str]) -> Bench:
+    """Open a bench file, a simulated ``sim:PLANT?option=value&...``, or a recorded ``replay:RUN``.
+
+    Use it as a context manager, which leaves the output safe and releases the instruments.
+
+    >>> from siggen import Signal
+    >>> with connect("sim:cable?via=text&noise=0") as bench:
+    ...     bench.play(Signal([0.5, -0.25], rate=10)).data.y.ravel().round(3)
+    array([ 0.  ,  0.5 , -0.25])
+    """
+    name = os.fspath(bench)
+    if name.startswith("sim:"):
+        from siggen import simulators
+
+        return simulators.connect(name)
+    if name.startswith("replay:"):
+        from siggen.workflow._replay import replay_bench
+
+        return cast("Bench", replay_bench(name.removeprefix("replay:")))
+    from siggen.bench import Bench, read_setup
+
+    return Bench(read_setup(name), name)

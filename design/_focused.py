@@ -20,6 +20,7 @@ FOCUS = 100.0
 _POPULATION_UP_TO = 12  # coordinates for which a population samples the whole measure
 _PEAKED_FROM = 4.0  # the focus from which a chain must be started on the highest peak
 _CUSHION, _CUSHION_HEIGHT = 0.01, 10.0  # the share of each limit over which a wall rises, and its log height
+_STEPS_FROM_NOISE, _STEPS_FROM_PEAK = 600, 150
 _LEVELS, _CELLS = 32, 1024
 
 
@@ -113,7 +114,7 @@ class Focused:
             z = space.vector(
                 frame.shrunk(period, lambda one: space.excess(space.vector(one)) < -_CUSHION / 2)
             )
-        steps = 600 if peak is None else 150
+        steps = _STEPS_FROM_NOISE if peak is None else _STEPS_FROM_PEAK
         return warp.outward(wander(evaluate, warp.inward(z), space.bound, steps, rng))[0]
 
 

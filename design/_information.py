@@ -84,6 +84,14 @@ class Information:
             roots = np.linalg.qr(np.pad(jacobians, ((0, 0), (0, 0), (0, missing), (0, 0))), mode="r")
             return roots, np.log(squares).mean(axis=1) / 2
 
+    def roots(self, values: Array, scheme: Scheme | None = None, chunks: int | None = None) -> Array:
+        """The roots for one input, with zeros for a parameter whose whole effect is rounding."""
+        roots = self.survey(values[None], scheme, chunks)[0][0]
+        scale = np.abs([self.model.prior.low, self.model.prior.high]).max(axis=0)
+        with np.errstate(all="ignore"):
+            effects = np.linalg.norm(roots, axis=1, keepdims=True) * scale
+            return np.where(effects < 1e-11 * effects.max(axis=2, keepdims=True), 0, roots)
+
     def gradient(self, values: Array, criterion: Criterion, chunks: int | None = None) -> tuple[float, Array]:
         """The score averaged over the first `chunks` of the prior, and its gradient by the samples."""
         drive, run = self.drive.forward(values), _gradient(self.model.equations, self.scheme, criterion)
@@ -95,24 +103,28 @@ class Information:
     def calibrate(self, values: Array, tolerance: float = _TOLERANCE) -> bool:
         """Refine the integration until it suits the input `values`. True if it had to change."""
 
-        def error(coarse: Array, fine: Array) -> float:
-            size = np.linalg.norm(fine, axis=-2, keepdims=True) + np.finfo(float).tiny
-            return float(np.abs((np.abs(coarse) - np.abs(fine)) / size).max())
+        def error(*roots: Array) -> float:
+            coarse, fine = (root.mT @ root for root in roots)
+            size = np.linalg.norm(roots, axis=-2).max(axis=0) + 1e-150
+            return float(np.abs((coarse - fine) / size[:, None] / size[..., None]).max())
 
         before, last = self.scheme, []
 
         def evaluate(scheme: Scheme) -> Array:
-            last[:] = [self.survey(values[None], scheme)[0][0]]
+            last[:] = [self.roots(values, scheme)]
             return last[0]
 
         try:
             self.scheme = refine(evaluate, error, tolerance, before)[0]
-        except ModelError as failure:
+        except ModelError:
             worst = self.theta[np.argmax(np.nan_to_num(np.abs(last[0]), nan=np.inf).max(axis=(1, 2)))]
             where = ", ".join(
                 f"{name} = {value:.4g}" for name, value in zip(self.model.names, worst, strict=True)
             )
-            raise ModelError(f"The model diverges in its prior, at {where}. {failure}") from None
+            raise ModelError(
+                f"The model diverges in its prior, at {where}, or is too fast to follow there; "
+                "narrow the ranges or the limits, or raise the rate."
+            ) from None
         return self.scheme != before
 
 

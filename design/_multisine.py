@@ -74,7 +74,7 @@ def _least_crest(lines: Array, sizes: Array, start: Array, rng: np.random.Genera
     grid = next_fast_len(_GRID * int(lines[-1]), real=True)
     index = np.asarray(lines, dtype=int)
 
-    def log_norm(phases: Array, p: int) -> tuple[float, Array]:
+    def log_norm(phases: Array, p: int, grid: int = grid) -> tuple[float, Array]:
         wave = _shapes.sines(grid, lines, phases, sizes)
         peak = np.abs(wave).max()
         pull = np.sign(wave) * np.maximum(np.abs(wave) / peak, 1e-30 ** (1 / p)) ** (p - 1)
@@ -82,16 +82,14 @@ def _least_crest(lines: Array, sizes: Array, start: Array, rng: np.random.Genera
         slope = -sizes * (np.exp(1j * phases) * np.fft.rfft(pull)[index].conj()).imag
         return np.log(peak) + np.log(total / peak) / p, slope / total
 
-    def descend(phases: Array, powers: tuple[int, ...]) -> Array:
+    def descend(phases: Array, powers: tuple[int, ...], grid: int = grid) -> Array:
         steps = int(np.clip(2e7 / grid, 10, 100))
         for p in powers:
             settings = {"maxiter": steps, "gtol": 0}
-            phases = minimize(log_norm, phases, (p,), method="L-BFGS-B", jac=True, options=settings).x
+            phases = minimize(log_norm, phases, (p, grid), method="L-BFGS-B", jac=True, options=settings).x
         return phases
 
     progress.report("Tuning the phases")
-    starts = [start, *rng.uniform(0, 2 * np.pi, (min(11, 12_000 // grid), len(lines)))]
-    best = min(
-        (descend(phases, (4, 16, 64)) for phases in starts), key=lambda phases: log_norm(phases, 64)[0]
-    )
-    return descend(best, (256, 1024))
+    others = rng.uniform(0, 2 * np.pi, (min(64, 40_000 // grid), len(lines)))
+    field = [descend(start, (4, 16, 64, 256)), *(descend(phases, (16, 64, 256)) for phases in others)]
+    return descend(min(field, key=lambda phases: log_norm(phases, 256)[0]), (256, 2048), 4 * grid)

@@ -38,7 +38,7 @@ def optimal(
     heuristic: the joint density, with `measurements` a sample, integrated over θ. `effort` scales the search.
     """
     choice(criterion, "criterion", (*CRITERIA, "joint"))
-    rng, effort, noise = generator(seed), positive(effort, "effort"), aims.get("noise", 1.0)
+    rng, effort = generator(seed), positive(effort, "effort")
     problem = Problem(model, samples, rate, limits, **aims)
     problem.require_identifiable()
     if criterion != "joint":
@@ -48,17 +48,17 @@ def optimal(
             "The joint criterion is for all parameters, from rest; leave out parameters and operating_point."
         )
     else:
-        score, effort = _joint_density(problem, whole(measurements, "measurements"), noise), effort / 4
+        score, effort = _joint_density(problem, whole(measurements, "measurements")), effort / 4
     period = problem.space.final(problem.best(score, rng, effort))
     recipe = {"model": problem.model.name, "seed": seed, "criterion": criterion, "parameters": parameters}
     return problem.frame.signal(period, kind="optimal", **recipe)
 
 
-def _joint_density(problem: Problem, measurements: int, noise: Any) -> Score:
+def _joint_density(problem: Problem, measurements: int) -> Score:
     """Equation 25 integrated over the prior, as a log, for the samples held."""
     frame, theta = problem.frame, problem.model.prior.points(8)
     times = np.arange(1, frame.length * measurements + 1) / (frame.rate * measurements)
-    experiment = Experiment(problem.model, Held(frame.length, frame.rate, frame.limits), times, noise)
+    experiment = Experiment(problem.model, Held(frame.length, frame.rate, frame.limits), times, problem.noise)
     slopes, size = experiment.slopes("joint", experiment.scheme("joint")), theta.shape[1]
 
     def score(values: Array, rough: bool) -> tuple[float, Array]:

@@ -24,7 +24,7 @@ from siggen.models._pieces import piece_at
 from siggen.models._priors import Uniform
 
 _WATCHED = 16  # points of the prior that the optimiser sees; the worst found so far
-_SURVEYED = 256
+_SURVEYED = 512
 _INSTANTS = 4  # looks a sample
 _MARGIN = 5e-3  # of half the range, for what lies between the instants and the points that are looked at
 
@@ -65,7 +65,9 @@ class Forecast:
             if size <= 7
             else self.rng.integers(2, size=(128, size))
         )
-        self.cube = np.vstack([Uniform(np.zeros(size), np.ones(size)).points(_SURVEYED), corners])
+        # The worst case mostly lies on a face or an edge of the prior, so half of the coordinates are put there.
+        spread = Uniform(np.full(size, -0.5), np.full(size, 1.5)).points(_SURVEYED)
+        self.cube = np.vstack([np.unique(spread.clip(0, 1), axis=0), corners])
         self.scheme, self.weight = Scheme(), 1.0
         if (worst := self.hunt(frame.arrange(frame.anchor))) >= -_MARGIN:
             raise InputError(
@@ -85,7 +87,7 @@ class Forecast:
         )[0]
         cube, worst, times = np.empty((0, self.cube.shape[1])), np.empty(0), np.empty(0, int)
         fresh = self.cube
-        for reach in (0.1, 0.03, 0.01, 0):
+        for reach in (0.3, 0.1, 0.05, 0.02, 0.01, 0):
             for part in np.array_split(fresh, -(-len(fresh) // _WATCHED)):
                 part = np.resize(part, (_WATCHED, part.shape[1]))
                 excess = np.nan_to_num(self._excess(drive, self._starts(part), self.scheme), nan=np.inf)
@@ -96,7 +98,10 @@ class Forecast:
             # The worst point for each moment of danger comes first, so that the watched ones differ.
             leading = np.sort(np.unique(times[order], return_index=True)[1])
             chosen = cube[order[np.r_[leading, np.setdiff1d(np.arange(len(order)), leading)][:_WATCHED]]]
-            fresh = np.clip(self.rng.normal(np.repeat(chosen, 4, axis=0), reach), 0, 1)
+            fresh = np.repeat(chosen, 4, axis=0)
+            axis = self.rng.integers(fresh.shape[1], size=len(fresh))  # one at a time, to move along an edge
+            fresh[np.arange(len(fresh)), axis] += reach * self.rng.normal(size=len(fresh))
+            fresh = fresh.clip(0, 1)
         self.watched = self._starts(chosen)
         return float(worst.max())
 

@@ -19,22 +19,25 @@ from siggen.design._space import Space
 from siggen.design._tunings import tunings
 
 # Below this, a combination of sensitivities (each of length 1) is rounding.
-_BLIND = 1e-7
+BLIND = 1e-7
 
 
 class Aims(Layout, total=False):
-    """`Layout`, the `noise` of each output, and predicted quantities to `keep` in range."""
+    """`Layout`, the `noise` of each output (by default a fit's own, or 1), and predicted quantities to `keep` in range."""
 
-    noise: ArrayLike
+    noise: ArrayLike | None
     keep: Sequence[Keep]
 
 
 class Problem:
     def __init__(self, model: Any, samples: int, rate: float, limits: Any, **aims: Unpack[Aims]) -> None:
-        noise, keep = aims.pop("noise", 1.0), aims.pop("keep", ())
+        noise, keep = aims.pop("noise", None), aims.pop("keep", ())
+        self.noise: Any = getattr(model, "noise", 1.0) if noise is None else noise
         self.model = design_model(model, rate)
         self.frame = frame = Frame(samples, rate, limits, self.model.inputs, **aims)  # type: ignore[misc]
-        self.information = Information(self.model, frame.length, frame.rate, frame.hold, noise, frame.point)
+        self.information = Information(
+            self.model, frame.length, frame.rate, frame.hold, self.noise, frame.point
+        )
         self.space = Space(frame, self.model, keep)
         progress.report("Compiling the model")
         self.information.calibrate(self.probe())
@@ -54,7 +57,7 @@ class Problem:
         names, count = self.model.names, self.frame.length * self.model.outputs
         if count < len(names):
             raise ModelError(f"{count} measurements cannot fix {len(names)} parameters; use more samples.")
-        if groups := confounded(self.information.survey(self.probe()[None])[0][0], names):
+        if groups := confounded(self.information.roots(self.probe()), names):
             raise ModelError(f"{describe(groups)} Fix one of each at a number, or measure another output.")
 
     def criterion(self, name: str, parameters: Sequence[str] | None = None) -> Criterion:
@@ -107,7 +110,7 @@ def confounded(roots: Array, names: Sequence[str]) -> list[tuple[str, ...]]:
     """Groups of parameters whose effects cancel at every point of the prior. `roots` is (points, d, d)."""
     lengths = np.linalg.norm(roots, axis=1, keepdims=True)
     _, strengths, axes = np.linalg.svd(roots / np.where(lengths > 0, lengths, 1))
-    blind = strengths < _BLIND
+    blind = strengths < BLIND
     clearest = np.argmin(blind.sum(axis=1))
     null = axes[clearest][blind[clearest]]
     linked = np.abs(null.T @ null) > 1e-6

@@ -2,6 +2,8 @@ from . import design as design
 from . import identify as identify
 from . import models as models
 from . import simulators as simulators
+from . import storage as storage
+from . import workflow as workflow
 from .core.data import Data as Data
 from .core.errors import SiggenError as SiggenError
 from .core.limits import Limits as Limits

@@ -1,0 +1,84 @@
+"""The part of a scorecard that needs a model."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from siggen.core import progress
+from siggen.core.errors import InputError
+from siggen.core.limits import Limits
+from siggen.core.signal import Signal
+from siggen.design._information import Information, log_information
+from siggen.design._problem import BLIND, Problem, confounded, describe
+from siggen.design._tunings import tunings
+
+_POINTS = 64
+
+
+def prospects(
+    signal: Signal,
+    model: Any,
+    noise: ArrayLike | None,
+    precision: float,
+    limits: Any,
+    point: Any,
+    compare: bool,
+) -> dict[str, Any]:
+    """The fields of a `Scorecard` that depend on the model."""
+    recipe, values = signal.recipe, signal.values
+    if limits is None:
+        low, high = values.min(axis=0), values.max(axis=0)
+        own = np.where(low < high, [low, high], np.outer([-1, 1], np.where(high, np.abs(high), 1)))
+        limits = Limits(**recipe["limits"]) if "limits" in recipe else Limits(*own)
+    point = recipe.get("operating_point") if point is None else point
+    rival = Problem(
+        model, len(signal), signal.rate, limits, noise=noise, operating_point=point, band=recipe.get("band")
+    )
+    model, names = rival.model, rival.model.names
+    if signal.channels != model.inputs:
+        raise InputError(f"The signal has {signal.channels} channels, and the model takes {model.inputs}.")
+
+    def information(hold: Any, samples: np.ndarray) -> np.ndarray:
+        judge = Information(model, len(signal), signal.rate, hold, rival.noise, rival.frame.point, _POINTS)
+        judge.calibrate(samples)
+        return judge.roots(samples)
+
+    roots = information(signal.hold, values)
+    groups = confounded(roots, names)
+    lengths = np.linalg.norm(roots, axis=1) + np.finfo(float).tiny
+    std = np.linalg.norm(np.linalg.pinv(roots / lengths[:, None], BLIND), axis=2)
+    std = np.where([any(name in group for group in groups) for name in names], np.inf, std / lengths)
+    relative = std / np.abs(model.prior.points(_POINTS))
+    found: dict[str, Any] = {
+        "std": dict(zip(names, _typical(std).tolist(), strict=True)),
+        "relative": dict(zip(names, _typical(relative).tolist(), strict=True)),
+        "seconds": float(signal.duration * (_typical(relative.max(axis=1)) / precision) ** 2),
+        "score": -np.inf if groups else float(log_information(roots)),
+        "confounded": groups,
+    }
+    if groups:
+        always = confounded(rival.information.roots(rival.probe()), names)
+        only = [group for group in groups if group not in always]
+        sentences = [describe(always), describe(only, "This signal, unlike others, cannot")]
+        found["remarks"] = tuple(text for text, some in zip(sentences, (always, only), strict=True) if some)
+    if compare and not (groups and always):
+        progress.report("Trying classical signals")
+        tried = [
+            (
+                np.nan_to_num(log_information(rival.information.roots(period, chunks=1)), nan=-np.inf),
+                label,
+                period,
+            )
+            for label, period in tunings(rival.frame, np.random.default_rng(0))
+        ]
+        finalists = sorted(tried, key=lambda entry: -entry[0])[:4]
+        best, label = max(
+            (log_information(information(rival.frame.hold, one)), label) for _, label, one in finalists
+        )
+        found |= {"classical": label, "advantage": float(np.exp(found["score"] - best))}
+    return found
+
+
+def _typical(values: np.ndarray) -> np.ndarray:
+    return np.exp(np.log(values).mean(axis=0))

@@ -1,4 +1,5 @@
 from ._arx import arx as arx
+from ._auto import auto as auto
 from ._dynamic import DynamicFit as DynamicFit
 from ._fir import fir as fir
 from ._fit import Band as Band

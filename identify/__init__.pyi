@@ -13,6 +13,8 @@ from ._losses import Insensitive as Insensitive
 from ._losses import Likelihood as Likelihood
 from ._losses import Loss as Loss
 from ._losses import Minimax as Minimax
+from ._narx import NarxFit as NarxFit
+from ._narx import narx as narx
 from ._ode import ode as ode
 from ._ode_fit import OdeFit as OdeFit
 from ._pem import armax as armax

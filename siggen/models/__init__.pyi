@@ -1,5 +1,6 @@
 from ._continuous import Continuous as Continuous
 from ._linear import Linear as Linear
+from ._narx import Narx as Narx
 from ._ode import ODE as ODE
 from ._ode import Discrete as Discrete
 from ._ode import Model as Model

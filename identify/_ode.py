@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from siggen.core.checks import choice, whole
 from siggen.core.data import Data
 from siggen.core.errors import FitError, InputError, ModelError
+from siggen.core.waveform import Hold
 from siggen.identify._dynamic import Experiments, experiments
 from siggen.identify._fit import findings
 from siggen.identify._ode_choices import chosen, from_rest, rests
@@ -59,7 +60,7 @@ def ode(
     loop = feedback(records)
     predicting = criterion == "prediction" or (criterion == "auto" and loop)
     stepping = np.mean([np.mean(np.diff(one.u, axis=0) == 0) for one in records]) > 0.3
-    hold = "zoh" if stepping or model.equations.rate else "linear"
+    hold: Hold = "zoh" if stepping or model.equations.rate else "linear"
     track = Track(records, hold, [rests(one, model) for one in records])
     problem = Problem(model, track, _delays(delay, records, model), bool(offset))
 
@@ -74,7 +75,7 @@ def ode(
         if (best := _found(search.run(least, most))) is not stage:
             stage = chosen(best, search, offset is None)
     stage = from_rest(stage, search, initial)
-    options = {"delay": list(delay) if isinstance(delay, tuple) else delay, "offset": offset}
+    options: dict[str, Any] = {"delay": list(delay) if isinstance(delay, tuple) else delay, "offset": offset}
     options |= {"initial": initial, "criterion": criterion, "starts": starts, "seed": seed}
     return _result(stage, search, records, loop, options)
 
@@ -170,7 +171,7 @@ def _delays(delay: Any, records: tuple[Data, ...], model: Model) -> tuple[float,
         low = high = np.nan
     if not -duration < low <= high < duration:
         raise InputError(
-            f"delay is {delay!r}; give seconds, or a range (low, high), shorter than the record's {duration:g} s."
+            f"delay is {delay!r}; give seconds or a range (low, high), under the record's {duration:g} s."
         )
     if model.equations.rate and (low or high):
         raise ModelError(

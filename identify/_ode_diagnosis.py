@@ -124,9 +124,7 @@ def remarks(
     problem, track = stage.problem, stage.problem.track
     said = []
     if any(data.hold is None for data in track.experiments) and problem.model.equations.rate is None:
-        said.append(
-            f"The input between samples is taken as {_HOLDS[track.hold]} (hold={track.hold!r}), which fits best."
-        )
+        said.append(f"The input fits best as {_HOLDS[track.hold]} between samples (hold={track.hold!r}).")
     if missing := int(np.isnan(track.y).sum()):
         said.append(f"{missing} missing output values are left out.")
     if not problem.at_rest:

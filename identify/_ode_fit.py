@@ -15,7 +15,7 @@ from siggen.core.checks import Array
 from siggen.core.data import Data
 from siggen.core.errors import FitError, InputError, ModelError
 from siggen.core.waveform import Hold
-from siggen.identify import _ode_record, _ode_uncertainty
+from siggen.identify import _ode_uncertainty
 from siggen.identify._colour import autoregression
 from siggen.identify._dynamic import DynamicFit, Experiments
 from siggen.identify._ode_choices import rests
@@ -54,7 +54,6 @@ class OdeFit(DynamicFit):
     whitener: Array
     spread: Array
     typical: Array
-    description: Mapping[str, Any] | None = None
     problem: Problem | None = None
 
     unstored: ClassVar[tuple[str, ...]] = (*DynamicFit.unstored, "problem")
@@ -106,7 +105,7 @@ class OdeFit(DynamicFit):
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        notes = DynamicFit.notes.func(self)
+        notes = super().notes
         if not self.intervals_hold:
             notes = tuple(note.replace(": the intervals hold", "") for note in notes)
         verdict = (
@@ -139,31 +138,21 @@ class OdeFit(DynamicFit):
         if warmup is not None:
             return super().residuals(data, warmup)
         errors = data.y - self.predict(data, 1, len(data))
-        errors[: self.whitener.shape[1] + math.ceil(max(self.delay, 0) * data.rate) * (not self.at_rest)] = (
+        errors[: len(self.whitener.T) + math.ceil(max(self.delay, 0) * data.rate) * (not self.at_rest)] = (
             np.nan
         )
         return errors
 
-    def to_record(self) -> dict[str, Any]:
-        description = self.description or _ode_record.describe(self.model, self.theta, self.typical)
-        return super().to_record() | {
-            "description": dict(description),
-            "combinations": dict(self.combinations),
-        }
-
     @classmethod
     def _restore(cls, values: dict[str, Any], model: Any) -> Self:
-        return cls(
-            **values,
-            model=_ode_record.recognise(values["description"], model, values["theta"], values["typical"]),
-        )
+        return cls(**values, model=model)
 
     @cached_property
     def _examined(self) -> list[tuple[Array, Array, Array]]:
         return [(one.u, one.y, self.residuals(one)) for one in (data[:EXAMINED] for data in self.data)]
 
     def _noise_order(self) -> int:
-        return self.whitener.shape[1]
+        return len(self.whitener.T)
 
     def _model(self) -> models.Model:
         if self.model is None:

@@ -75,7 +75,7 @@ class Problem:
     def pack(self, point: Point) -> Array:
         outputs = self.model.outputs
         offset = np.broadcast_to(point.offset, outputs)[: outputs * self.offset]
-        whitener = point.whitener.ravel() if self.lags else []
+        whitener = point.whitener.ravel()[: outputs * self.lags]
         return self.axes.of(np.concatenate([point.theta, [point.delay] * self.delayed, offset, whitener]))
 
     def unpack(self, z: Array) -> Point:

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from siggen.core.checks import Array
 from siggen.identify._descent import Descent
@@ -190,7 +191,7 @@ class Shooting:
         if len(starts) == 1:
             return _Shot(z, nodes, found, (flat[len(z) : -1] @ flat.T)[None])
         moments = [np.add.reduceat(by_state * flat, starts, axis=1) for by_state in flat[len(z) : -1]]
-        return _Shot(z, nodes, found, np.moveaxis(moments, 2, 0))
+        return _Shot(z, nodes, found, np.stack(moments).transpose(2, 0, 1))
 
     def _solve(self, shot: _Shot) -> Array:
         """The damped regression of every row on ∂ŷ/∂node: shape (segments, states, rows)."""
@@ -218,7 +219,7 @@ class Shooting:
             shot = trial if not failed.any() and trial.cost < shot.cost else self._mixed(better, trial, shot)
         return shot
 
-    def _mixed(self, better: Array, new: _Shot, old: _Shot) -> _Shot:
+    def _mixed(self, better: NDArray[np.bool_], new: _Shot, old: _Shot) -> _Shot:
         """The segments of `new` that are `better`, and the rest from `old`."""
         sample, a, b = np.repeat(better, self.errors.lengths)[:, None], new.found, old.found
         one, two = better[:, None], better[:, None, None]

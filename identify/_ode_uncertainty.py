@@ -90,7 +90,7 @@ def posterior(stage: Shooting, fit: Fit, draws: int, seed: int | None) -> dict[s
         )
         logs += (_FREEDOM + len(centre)) / 2 * np.log1p((unit**2).sum(axis=1) / _FREEDOM)
         weights = _normalised(logs)
-        effective = 1 / (weights @ weights)
+        effective = 1 / float(weights @ weights)
         if round_ and effective >= max(draws / 2, 100):
             return dict(zip(fit.names, values[rng.choice(count, draws, p=weights)].T, strict=True))
         if effective > count / 10:

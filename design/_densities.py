@@ -1,5 +1,6 @@
 """The log densities `joint`, `input` and `elementwise` at one point (θ, u), as traceable functions."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -114,7 +115,9 @@ class Densities:
 
         def step(x: Any, item: Any) -> tuple[Any, Any]:
             window, segment, repeat = item
-            motion, view, after, y = linearised(lambda *z: self._step(scheme, *z, segment), window, x, theta)
+            motion, view, after, y = linearised(
+                functools.partial(self._step, scheme, segment=segment), window, x, theta
+            )
             weight = self.noise.weights(y) if isinstance(self.noise, Likelihood) else 1 / self.noise
             return after, (motion, jnp.where(repeat > 0, (jnp.sqrt(repeat) * weight)[:, None] * view, 0))
 
@@ -144,4 +147,4 @@ def linearised(step: Callable[..., tuple[Any, Any]], *arguments: Any) -> tuple[A
 
     parts, values = jax.jacfwd(twice, tuple(range(len(arguments))), has_aux=True)(*arguments)
     motion, view = (jnp.concatenate([p.reshape(len(p), p.size // len(p)) for p in part], 1) for part in parts)
-    return motion, view, *values
+    return motion, view, values[0], values[1]

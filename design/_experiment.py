@@ -257,7 +257,7 @@ class Experiment:
 
     def _points(self, theta: ArrayLike, u: ArrayLike) -> Array:
         size, given = len(self.low) - self._first, np.asarray(u, dtype=float)
-        if given.shape[-1:] != (size,) and given.size != size or not np.isfinite(given).all():
+        if (given.shape[-1:] != (size,) and given.size != size) or not np.isfinite(given).all():
             raise InputError(f"u has shape {given.shape}; give {size} finite coordinates a point.")
         rows = given.reshape(-1, size)
         thetas = [self.model.vector(one) for one in (np.asarray(theta) if np.ndim(theta) == 2 else [theta])]

@@ -74,7 +74,7 @@ class Frame:
         """One finite number a channel."""
         array = np.array(value, dtype=float, ndmin=1)
         if array.shape not in ((1,), (self.channels,)) or not np.isfinite(array).all():
-            raise InputError(f"{name}: {value} for {self.channels} channels; give one number, or one each.")
+            raise InputError(f"{name}: {value!r} for {self.channels} channels; give one number, or one each.")
         return np.broadcast_to(array, self.channels)
 
     def arrange(self, period: Array) -> Array:
@@ -161,7 +161,8 @@ class Frame:
         centre = middle if self.point is None else self.point
         if ((centre < self.low) | (centre > self.high)).any():
             raise InputError(
-                f"The operating point {centre} is outside the limits {self.low} to {self.high}; move it inside."
+                f"The operating point {centre} is outside the limits {self.low} to {self.high}; "
+                "move it inside."
             )
         low, high = self.low, self.high
         if self.limits.mean is not None:

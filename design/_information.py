@@ -33,7 +33,7 @@ def noise_levels(noise: ArrayLike, outputs: int) -> Array:
     """One standard deviation an output."""
     levels = np.array(noise, dtype=float, ndmin=1)
     if levels.shape not in ((1,), (outputs,)) or not (np.isfinite(levels) & (levels > 0)).all():
-        raise InputError(f"noise is {noise}; give one standard deviation above 0, or {outputs} of them.")
+        raise InputError(f"noise is {noise!r}; give one standard deviation above 0, or {outputs} of them.")
     return np.broadcast_to(levels, outputs)
 
 
@@ -44,7 +44,9 @@ def log_information(roots: Array) -> Array:
 
 
 class Information:
-    """For inputs of `length` samples to `model`, which starts settled at the input `point`, or else at rest."""
+    """For inputs of `length` samples to `model`, which starts settled at the input `point`, or else at
+    rest.
+    """
 
     def __init__(
         self,
@@ -81,7 +83,7 @@ class Information:
         jacobians, squares = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
         missing = max(0, jacobians.shape[-1] - jacobians.shape[-2])
         with np.errstate(divide="ignore", invalid="ignore"):
-            roots = np.linalg.qr(np.pad(jacobians, ((0, 0), (0, 0), (0, missing), (0, 0))), mode="r")
+            roots: Any = np.linalg.qr(np.pad(jacobians, ((0, 0), (0, 0), (0, missing), (0, 0))), mode="r")
             return roots, np.log(squares).mean(axis=1) / 2
 
     def roots(self, values: Array, scheme: Scheme | None = None, chunks: int | None = None) -> Array:
@@ -108,7 +110,7 @@ class Information:
             size = np.linalg.norm(roots, axis=-2).max(axis=0) + 1e-150
             return float(np.abs((coarse - fine) / size[:, None] / size[..., None]).max())
 
-        before, last = self.scheme, []
+        before, last = self.scheme, list[Array]()
 
         def evaluate(scheme: Scheme) -> Array:
             last[:] = [self.roots(values, scheme)]

@@ -33,7 +33,7 @@ def product(left: Any, right: Any) -> Any:
 
 def inverse(matrix: Any) -> tuple[Any, Any]:
     """The inverse and the log determinant of a positive definite matrix, by Gauss-Jordan sweeps."""
-    log_det = 0.0
+    log_det: Any = 0.0
     for j, own in enumerate(jnp.eye(len(matrix))):
         pivot = matrix[j, j]
         other = matrix[j] * (1 - own)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any, Unpack
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from siggen.core import progress
 from siggen.core.checks import Array, choice, positive
@@ -24,7 +23,7 @@ def multisine(
     *,
     phases: str = "crest",
     lines: str = "all",
-    amplitudes: Callable[[Array], ArrayLike] | None = None,
+    amplitudes: Callable[[Array], Any] | None = None,
     seed: int = 0,
     **options: Unpack[Options],
 ) -> Signal:
@@ -62,7 +61,12 @@ def multisine(
         if phases == "crest":
             angles = _least_crest(own, sizes, angles, rng)
         swings.append(_shapes.sines(frame.samples, own, angles, sizes))
-    recipe = {"phases": phases, "lines": lines, "seed": seed, "harmonics": [own.tolist() for own in shares]}
+    recipe: dict[str, Any] = {
+        "phases": phases,
+        "lines": lines,
+        "seed": seed,
+        "harmonics": [own.tolist() for own in shares],
+    }
     return frame.finish("multisine", frame.level + frame.reach * np.stack(swings, axis=1), **recipe)
 
 

@@ -65,7 +65,8 @@ class Forecast:
             if size <= 7
             else self.rng.integers(2, size=(128, size))
         )
-        # The worst case mostly lies on a face or an edge of the prior, so half of the coordinates are put there.
+        # The worst case mostly lies on a face or an edge of the prior, so half of the coordinates are put
+        # there.
         spread = Uniform(np.full(size, -0.5), np.full(size, 1.5)).points(_SURVEYED)
         self.cube = np.vstack([np.unique(spread.clip(0, 1), axis=0), corners])
         self.scheme, self.weight = Scheme(), 1.0

@@ -23,7 +23,9 @@ BLIND = 1e-7
 
 
 class Aims(Layout, total=False):
-    """`Layout`, the `noise` of each output (by default a fit's own, or 1), and predicted quantities to `keep` in range."""
+    """`Layout`, the `noise` of each output (by default a fit's own, or 1), and predicted quantities to
+    `keep` in range.
+    """
 
     noise: ArrayLike | None
     keep: Sequence[Keep]
@@ -71,7 +73,9 @@ class Problem:
         return lambda values, rough: self.information.gradient(values, criterion, 1 if rough else None)
 
     def best(self, score: Score, rng: np.random.Generator, effort: float = 1.0) -> Array:
-        """The vector with the highest score, searched again if it needs a finer integration than the probe."""
+        """The vector with the highest score, searched again if it needs a finer integration than the
+        probe.
+        """
         starts = self._starts(score, rng)
         for _ in range(4):
             work = self.frame.length * self.information.scheme.cost

@@ -68,7 +68,8 @@ class Scorecard:
     def __repr__(self) -> str:
         lines = [
             f"{self.signal}, {self.signal.duration:g} s",
-            f"Crest factor {', '.join(f'{crest:.3g}' for crest in self.crest)}; persistently exciting of order "
+            f"Crest factor {', '.join(f'{crest:.3g}' for crest in self.crest)}; persistently "
+            "exciting of order "
             f"{self.order}{' or more' * (self.order == MOST_ORDER)}; 90% of the power from "
             f"{self.band[0]:.3g} to {self.band[1]:.3g} Hz.",
         ]
@@ -123,7 +124,7 @@ def scorecard(
     with np.errstate(invalid="ignore"):
         crest = np.maximum(high - centre, centre - low) / np.sqrt(np.mean((values - centre) ** 2, axis=0))
     amplitudes = 2 * np.abs(np.fft.rfft(values, axis=0)) / len(values)
-    frequencies = np.fft.rfftfreq(len(values), 1 / signal.rate)
+    frequencies = np.arange(len(amplitudes)) * (signal.rate / len(values))
     precision, found = positive(precision, "precision"), {}
     if model is not None:
         from siggen.design._prospects import prospects

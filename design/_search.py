@@ -34,7 +34,9 @@ class _Peak(NamedTuple):
 def search(
     space: Space, score: Score, starts: Sequence[Array], effort: float, rng: np.random.Generator
 ) -> Array:
-    """The best vector found from `starts`, the most promising first. `effort` of 1 is about 3,000 gradients."""
+    """The best vector found from `starts`, the most promising first. `effort` of 1 is about 3,000
+    gradients.
+    """
     generations = round(_GENERATIONS * effort)
     score(space.values(starts[0]), True)  # compile once, before the threads start
     with threadpool_limits(1), ThreadPoolExecutor(min(_BROOD, os.cpu_count() or 1)) as pool:
@@ -52,8 +54,8 @@ def search(
             brood = [
                 _mutant(leaders[i % 2].z, leaders[rng.integers(len(leaders))].z, rng) for i in range(_BROOD)
             ]
-            brood = race([peak.z for peak in race(brood, 20)[:2]], 30)
-            leaders = sorted([*leaders, *brood], key=lambda peak: -peak.height)[:4]
+            grown = race([peak.z for peak in race(brood, 20)[:2]], 30)
+            leaders = sorted([*leaders, *grown], key=lambda peak: -peak.height)[:4]
         best = race([peak.z for peak in leaders[:2]], 80, rough=False)[0]
     if not np.isfinite(best.height):
         raise DesignError("No signal within the limits tells the parameters apart; use more samples.")

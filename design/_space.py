@@ -46,7 +46,9 @@ class Space:
     def penalty(
         self, values: Array, offsets: Sequence[Any], weighted: bool = True
     ) -> tuple[float, Array, list[Array]]:
-        """½ Σ max(0, excess + offset)² over all walls, its gradient by the samples, and each wall's excess."""
+        """½ Σ max(0, excess + offset)² over all walls, its gradient by the samples, and each wall's
+        excess.
+        """
         total, slope, excesses = 0.0, np.zeros_like(values), []
         for wall, offset in zip(self.walls, offsets, strict=True):
             excess, push = wall.pressure(values, offset)

@@ -28,7 +28,9 @@ class Path(NamedTuple):
         return jnp.concatenate([identity[: self.window], motion, identity[self.window + len(motion) :]])
 
     def unload(self, matrix: Any) -> Any:
-        """The columns as the segment before sees them: without the new coordinates, and the older in front."""
+        """The columns as the segment before sees them: without the new coordinates, and the older in
+        front.
+        """
         older, rest = matrix[:, self.inputs : self.window], matrix[:, self.window :]
         return jnp.concatenate([older, jnp.zeros((len(matrix), self.inputs)), rest], axis=1)
 

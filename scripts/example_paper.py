@@ -65,7 +65,12 @@ def main(path="paper.png"):
     for row, number, played in zip(grid[1:], (3, 4), (example_3(20_000), example_4(20_000)), strict=True):
         for axes, kind in zip(row, ("uniform", "invariant"), strict=True):
             axes.hist(
-                played[kind], 30, (-1, 1), density=True, histtype="step", label=["u-modeller", "v-modeller"]
+                played[kind],
+                30,
+                range=(-1, 1),
+                density=True,
+                histtype="step",
+                label=["u-modeller", "v-modeller"],
             )
             axes.set(title=f"Example {number}: {kind} noise", xlabel="input that the plant receives")
             axes.legend(loc="upper right" if kind == "uniform" else "lower center")

@@ -29,7 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "kind",
         metavar="KIND",
-        help="invariant, optimal, prbs, aprbs, multisine, chirp, noise, steps, doublet, multistep or stepped_sine",
+        help="invariant, optimal, prbs, aprbs, multisine, chirp, noise, steps, doublet, "
+        "multistep or stepped_sine",
     )
     parser.add_argument("--samples", type=int, required=True, metavar="N")
     parser.add_argument("--rate", type=float, required=True, metavar="HZ")

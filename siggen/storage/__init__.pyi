@@ -5,6 +5,7 @@ from ._fits import has_fit as has_fit
 from ._fits import read_fit as read_fit
 from ._fits import write_fit as write_fit
 from ._loader import load as load
+from ._loader import runs_in as runs_in
 from ._overview import overview as overview
 from ._read import read as read
 from ._sources import is_run as is_run
@@ -14,4 +15,5 @@ from ._sources import read_signal as read_signal
 from ._sources import table_of as table_of
 from ._table import Table as Table
 from ._writer import RunWriter as RunWriter
+from ._writer import folder_beside as folder_beside
 from ._writer import save_run as save_run

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, cast
 
@@ -13,12 +13,13 @@ from siggen.core import units
 from siggen.core.checks import Array
 from siggen.core.errors import InputError
 from siggen.storage import _dates as dates
-from siggen.storage._cells import VALUES, decimal_marks, kind, parse
+from siggen.storage._cells import VALUES, kind, marks_by_column, parse
 from siggen.storage._grid import SEARCHED, Grid, Row, cell_at, is_comment
 from siggen.storage._headings import Headings
 from siggen.storage._options import Reading, check_size
 from siggen.storage._sheet import Column, Kind, Sheet, counted
 
+_WORD = re.compile(r"^\s*$|[^\W\d]")
 _SUMMARY = re.compile(
     r"\W*((grand |sub)?total|sum|mean|average|avg|median|min|max|std|count)\w{0,4}\W*", re.I
 )
@@ -31,24 +32,27 @@ class Body:
         self, rows: Sequence[Row], grid: Grid, headings: Headings, reading: Reading, separator: str | None
     ) -> None:
         self.grid, self._headings, self._separator = grid, headings, separator
-        named = [i for i, name in headings.names.items() if name and i < grid.width and i in grid.kinds]
+        named = [i for i, name in headings.names.items() if name]
         self.kinds = {
             i: cast(Kind, "number" if cells == "empty" else cells)
             for i, cells in grid.kinds.items()
-            if cells != "empty" or i in named
+            if (cells != "empty" or (i in named and i < grid.width))
+            and (i < grid.width or i in named or cells == "text")
         }
         self._buffers = {i: bytearray() for i in self.kinds}  # these grow in place
         self._labels: dict[int, dict[str, int]] = defaultdict(dict)
         self._words: dict[int, dict[int, float]] = defaultdict(dict)
         self._odd: dict[str, list[int]] = defaultdict(list)
         self._above = {tuple(row) for row in rows[: grid.start]}
-        self._new_headings: int | None = None
+        self.new_headings: int | None = None  # the line of any that differ from the first
         self._values = 0
         sample = [row for row in rows[grid.start :] if not is_comment(row) and self._holds_values(row)]
         sample = sample[:SEARCHED] + sample[SEARCHED :: 1 + len(sample) // SEARCHED]
         cells = {i: [cell_at(row, i) for row in sample] for i in self.kinds}
         numbers = {i: cells[i] for i, held in self.kinds.items() if held == "number"}
-        self.marks = _marks(numbers, reading.decimal, separator)
+        self.marks = dict.fromkeys(numbers, reading.decimal or ".")
+        self._whole_so_far = not reading.decimal
+        self._settle_marks(numbers)
         self._examples = {
             i: next(cell for cell in cells[i] if kind(cell) == held)
             for i, held in self.kinds.items()
@@ -63,17 +67,20 @@ class Body:
         for line, row in enumerate(rows, first_line):
             usual = len(row) == width and kind(row[anchor]) == expected and not (anchor and self._aside(row))
             if usual or self._keeps(row, line):
-                self._refuse_second_table()
+                if self.new_headings:
+                    raise InputError(
+                        f"a second table starts at line {self.new_headings}; choose with --lines FIRST LAST."
+                    )
                 lines.append(line)
         if not lines:
             return
         cells = list(zip_longest(*(rows[line - first_line] for line in lines), fillvalue=""))
+        self._settle_marks({i: cells[i] for i in self.marks if i < len(cells)})
         for i, held in self.kinds.items():
             column = cells[i] if i < len(cells) else ("",) * len(lines)
             self.add(i, self._numbers(i, column, lines) if held == "number" else self.encode(i, column))
 
     def add(self, column: int, values: Array) -> None:
-        self._refuse_second_table(ended=column != self.grid.core[0])
         self._values += len(values)
         check_size(self._values)
         self._buffers[column] += np.ascontiguousarray(values, float).data
@@ -112,6 +119,12 @@ class Body:
                 places[list(words)] = list(words.values())
         return Sheet(columns, self._headings.settings, notes)
 
+    def _settle_marks(self, columns: Mapping[int, Sequence[str]]) -> None:
+        """Decide the decimal marks at the first cells that are not whole numbers."""
+        if self._whole_so_far and any(re.search("[.,]", "".join(cells)) for cells in columns.values()):
+            self.marks |= marks_by_column(columns, self._separator)
+            self._whole_so_far = False
+
     def _holds_values(self, row: Row) -> bool:
         return any(kind(cell_at(row, i)) in VALUES for i in self.kinds)
 
@@ -131,25 +144,24 @@ class Body:
             return False
         short = len(row) <= self.grid.core[-1]
         if (not self._holds_values(row) and set(cells) != {"missing"}) or (short and "text" in cells):
-            if set(cells) == {"text"} and len(row) == self.grid.width and len(set(row)) > 1:
-                self._new_headings = line
-            elif set(cells) == {"text"} and len(row) == self.grid.width and len(row[0].split()) == 1:
-                return True  # one word, such as ERR, in place of each value
+            if (
+                set(cells) == {"text"}
+                and len(row) == self.grid.width
+                and len(set(row)) > 1
+                and all(map(_WORD.search, row))
+            ):
+                self.new_headings = line
+            elif set(cells) == {"text"} and len(row) == self.grid.width and len(row[0].split()) < 2:
+                return True  # a word such as ERR, or a misspelt number, in place of each value
             self.note("Text between or below the rows was skipped", line)
             return False
-        extra = [cell for cell in row[max(self.grid.kinds) + 1 :] if kind(cell) in VALUES]
+        extra = [cell for cell in row[max(self.kinds) + 1 :] if kind(cell) in VALUES]
         if (extra and not self.grid.beside) or (short and self._separator == " "):
             raise InputError(
                 f"line {line} has {counted(len(row), 'cell')} where the others have {self.grid.width}, so "
                 "its columns cannot be told; mend or delete it, or choose the --lines to read."
             )
         return True
-
-    def _refuse_second_table(self, ended: bool = False) -> None:
-        if self._new_headings and not ended:
-            raise InputError(
-                f"a second table starts at line {self._new_headings}; choose one with --lines FIRST LAST."
-            )
 
     def _numbers(self, column: int, cells: Sequence[str], lines: Sequence[int]) -> Array:
         mark, text = self.marks[column], "\n".join(cells)
@@ -181,36 +193,3 @@ class Body:
         if units.fold(base) != units.fold(wanted):
             raise InputError(f"line {line} has {cell.strip()!r} in a column of {stated}; give it one unit.")
         return value * (scale / wanted_scale)
-
-
-def _marks(columns: dict[int, list[str]], given: str | None, separator: str | None) -> dict[int, str]:
-    """The decimal mark of each column: what its cells prove, or else what the other columns do."""
-    if given:
-        return dict.fromkeys(columns, given)
-    evidence = {i: decimal_marks(cells) for i, cells in columns.items()}
-    overall = set().union(*(proven for proven, _ in evidence.values()))
-    marks = {}
-    for i, (proven, doubtful) in evidence.items():
-        known = proven or overall
-        if len(known) == 1:
-            (marks[i],) = known
-        elif proven:
-            text = "".join(columns[i])
-            marks[i] = max(".,", key=text.count)  # the cells with the other mark are then refused by line
-        elif not doubtful:
-            marks[i] = "."
-        else:
-            marks[i] = _doubtful_mark(doubtful, columns[i], separator)
-    return marks
-
-
-def _doubtful_mark(example: str, cells: list[str], separator: str | None) -> str:
-    """The mark in a column of cells like 1.234, which is decimal only if nothing speaks for thousands."""
-    mark = "," if "," in example else "."
-    bare = any(cell.strip(" +-").isdigit() for cell in cells)
-    trimmed = separator is None and mark == "."  # a worksheet's own numbers
-    if not trimmed and ((bare and (mark == "," or separator == ";")) or (mark == "," and separator == ",")):
-        raise InputError(
-            f"{example.strip()!r} may have a decimal mark or a mark between thousands; give --decimal . or ,"
-        )
-    return mark

@@ -3,11 +3,12 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
 from siggen.core import units
+from siggen.core.errors import InputError
 from siggen.storage._dates import STAMP
 
 CellKind: TypeAlias = Literal["number", "date", "clock", "text", "missing", "empty"]
@@ -73,7 +74,7 @@ def _kind(shape: str) -> CellKind:
     return "text"
 
 
-def decimal_marks(cells: Iterable[str]) -> tuple[set[str], str | None]:
+def _proven_marks(cells: Iterable[str]) -> tuple[set[str], str | None]:
     """The decimal marks that the cells prove, and a cell such as 1,234 that could have either."""
     proven: set[str] = set()
     doubtful = None
@@ -89,3 +90,34 @@ def decimal_marks(cells: Iterable[str]) -> tuple[set[str], str | None]:
             else:
                 doubtful = cell
     return proven, doubtful
+
+
+def marks_by_column(columns: Mapping[int, Sequence[str]], separator: str | None) -> dict[int, str]:
+    """The decimal mark of each column: what its cells prove, or else what the other columns do."""
+    evidence = {i: _proven_marks(cells) for i, cells in columns.items()}
+    overall = set().union(*(proven for proven, _ in evidence.values()))
+    marks = {}
+    for i, (proven, doubtful) in evidence.items():
+        known = proven or overall
+        if len(known) == 1:
+            (marks[i],) = known
+        elif proven:
+            text = "".join(columns[i])
+            marks[i] = max(".,", key=text.count)  # the cells with the other mark are then refused by line
+        elif not doubtful:
+            marks[i] = "."
+        else:
+            marks[i] = _doubtful_mark(doubtful, columns[i], separator)
+    return marks
+
+
+def _doubtful_mark(example: str, cells: Sequence[str], separator: str | None) -> str:
+    """The mark in a column of cells like 1.234, which is decimal only if nothing speaks for thousands."""
+    mark = "," if "," in example else "."
+    bare = any(cell.strip(" +-").isdigit() for cell in cells)
+    trimmed = separator is None and mark == "."  # a worksheet's own numbers
+    if not trimmed and ((bare and (mark == "," or separator == ";")) or (mark == "," and separator == ",")):
+        raise InputError(
+            f"{example.strip()!r} may have a decimal mark or a mark between thousands; give --decimal . or ,"
+        )
+    return mark

@@ -13,7 +13,7 @@ from siggen.storage._cells import parse
 from siggen.storage._options import Reading
 from siggen.storage._sheet import Column, Sheet, find, plain_key
 
-_TIME = re.compile(r"(date)?time(stamp)?|zeit|tiempo|tempo|tijd|czas|время|时间|時間|xvalue|tout")
+_TIME = re.compile(r"(date)?time(stamp)?|date|datum|zeit|tiempo|tempo|tijd|czas|время|时间|時間|xvalue|tout")
 _TIME_WORD = re.compile(rf"{_TIME.pattern}|t|temps|elapsed|epoch|uptime|seconds?|secs?|millis|micros|ms")
 _PERIODS = re.compile(
     r"sampl(e|ing)(interval|period|time)|delta[xt]|x?increment|hresolution|timestep|tinc|dt|ts|interval"
@@ -154,6 +154,11 @@ def _to_seconds(clock: Column, given: str | None, notes: list[str]) -> None:
     first = float(np.fmin.reduce(clock.values))
     scale = units.seconds(given or clock.unit or "".join(_words(clock.name)[-1:]))
     since_1970 = [unit for unit in ("s", "ms", "us", "ns") if 9e8 < first * (units.seconds(unit) or 0) < 4e9]
+    if scale is None and _counts_days(clock, first):
+        notes.append(f"Time column {clock.title!r} was taken as a spreadsheet's days (--time-unit).")
+        clock.values = ((clock.values - 25569) * 86400).round(4)
+        clock.kind = "date"
+        return
     if scale is None:
         unit = since_1970[0] if since_1970 else "s"
         scale = units.seconds(unit) or 1.0
@@ -161,3 +166,14 @@ def _to_seconds(clock: Column, given: str | None, notes: list[str]) -> None:
             notes.append(f"Time column {clock.title!r} has no unit, and was taken as {unit} (--time-unit).")
     clock.values /= 1 / scale
     clock.kind = "date" if 9e8 < first * scale < 4e9 else "number"
+
+
+def _counts_days(clock: Column, first: float) -> bool:
+    """Whether the values are a spreadsheet's dates: days since 1900, with steps that are round in seconds."""
+    steps = _steps(clock)
+    step = float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0
+    in_days, in_seconds = (abs(float(f"{size:.2g}") / size - 1) for size in (step, step * 86400))
+    dated = _words(clock.name)[:1] in (["date"], ["datum"], ["datetime"])
+    return 30_000 < first < 60_000 and (
+        dated or (in_seconds < 2e-3 and in_seconds < in_days / 2 and in_days > 1e-5)
+    )

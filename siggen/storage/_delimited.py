@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from siggen.core.errors import InputError
 from siggen.storage._cells import SHAPE, VALUES, kind
-from siggen.storage._grid import SEARCHED, Grid, Row
+from siggen.storage._grid import Row, locate
 from siggen.storage._options import LONGEST_LINE
 
 _QUOTED = re.compile(r'(?<![^,;\t\n])"[^"]{0,500}"(?![^,;\t\n])')
@@ -58,7 +58,7 @@ def _score(shapes: Counter[str], separator: str) -> _Score:
 
 def find_separator(lines: Sequence[str], decimal: str | None) -> str:
     """The separator that leaves most of the digits inside numbers and dates."""
-    last = [line for line in lines[:SEARCHED] if re.search(r"\d", line)][-200:]
+    last = [line for line in lines if re.search(r"\d", line)][-200:]
     shapes = Counter(line[:2000].translate(SHAPE) for line in last)
     quoted = any('"' in shape for shape in shapes)
     scores = {s: _score(shapes, s) for s in "\t;|," if s != decimal or quoted}
@@ -70,9 +70,12 @@ def find_separator(lines: Sequence[str], decimal: str | None) -> str:
     return " " if clearer or blank.digits > 2 * marked.digits else best
 
 
-def commas_are_decimal(rows: Sequence[Row], grid: Grid) -> bool:
+def commas_are_decimal(rows: Sequence[Row]) -> bool:
     """Whether lines such as 1,5 are one number each. Refuses a file that does not tell."""
-    body = [row for row in rows[grid.start : SEARCHED] if len(row) == grid.width]
+    if not all(re.fullmatch(r"[-+\deE\s]*", cell) for cell in rows[len(rows) * 2 // 3]):
+        return False
+    grid = locate(rows)
+    body = [row for row in rows[grid.start :] if len(row) == grid.width]
     if not all(re.fullmatch(r"\s*[-+]?\d+([eE][-+]?\d+)?\s*", cell) for row in body for cell in row):
         return False
     above = next((row for row in rows[: grid.start][::-1] if "".join(row).strip()), [])

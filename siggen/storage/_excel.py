@@ -28,7 +28,8 @@ def read_workbook(path: Path, reading: Reading) -> Sheet:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)
         names = book.sheet_names if reading.sheet is None else [_chosen(book.sheet_names, reading.sheet)]
-        cells = {name: book.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+        sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False) for name in names}
+        cells = {name: found.to_python(skip_empty_area=False) for name, found in sheets.items()}
     except CalamineError as error:
         raise InputError(f"it is not a workbook that can be read ({error}); save it again.") from None
     numbers = {

@@ -16,6 +16,7 @@ from siggen.core.data import Data
 from siggen.core.errors import InputError
 from siggen.core.signal import Signal
 from siggen.storage._disk import plain, replacing
+from siggen.storage._sheet import OWN_COMMENT
 
 ROWS = 100_000  # of text, written at a time
 _INTERSAMPLE = {"zoh": "zoh", "linear": "foh", "bandlimited": "bl"}
@@ -60,7 +61,7 @@ def write_table(
     own: dict[str, Any],
     channels: list[tuple[str, str]],
 ) -> None:
-    """`channels` has a name and a unit for each column of `arrays`, and `own` whatever else describes them."""
+    """`channels` has a name and a unit for each column of `arrays`, and `own` what else describes them."""
     path = Path(place)
     writer = _WRITERS[choice(path.suffix.lower(), f"ending of {path}", _WRITERS)]
     if path.is_dir():
@@ -73,14 +74,12 @@ def write_table(
 
 
 def _csv(path: Path, export: _Export) -> None:
-    from siggen.storage._text import OWN
-
     count, start = max(map(len, export.arrays.values())), export.own.get("start", 0.0)
     channels = export.own.pop("channels")[export.times is not None :]
     with path.open("w", encoding="utf-8", newline="") as file:
         if "recipe" in export.own:  # a spreadsheet must find no cell that starts inside a string
             description = re.sub(r'"(\\.|[^"\\])*"', _without_separators, export.description)
-            file.write(f"{OWN}{description}\n")
+            file.write(f"{OWN_COMMENT}{description}\n")
         csv.writer(file, lineterminator="\n").writerow(["time (s)", *(_heading(*c) for c in channels)])
         for first in range(0, count, ROWS):
             rows = slice(first, min(first + ROWS, count))

@@ -3,6 +3,7 @@
 The commonest pattern of values in a row marks the table. Headings and settings lie above it or beside it.
 """
 
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -89,6 +90,13 @@ def _start(rows: Sequence[Row], patterns: Sequence[tuple], typical: tuple, core:
         cells = [cell_at(rows[k], i) for i in core]
         return all(kind(cell) == "text" for cell in cells) and len(set(cells)) == len(core)
 
+    def spoiled(k: int) -> bool:
+        """Whether a row just above the table is its first, with a typing error or a word for a value."""
+        if len(patterns[k]) != len(typical) or not any(patterns[k][i] == typical[i] for i in core):
+            return False
+        typed = all(re.search(r"(^|\s)[-+(]?\d", rows[k][i]) for i in core)
+        return typed or (k > 0 and heads(k - 1) and not all(rows[k][i].strip().isdigit() for i in core[1:]))
+
     found = [k for k, pattern in enumerate(patterns) if pattern and full(pattern)]
     start = found[0]
     # A few rows of numbers above the headings are settings, unless they have headings of their own kind.
@@ -98,10 +106,13 @@ def _start(rows: Sequence[Row], patterns: Sequence[tuple], typical: tuple, core:
         if between and rows[between[-1]] not in rows[:start] and (labelled or (before < 3 and len(core) > 1)):
             start = k
     for k in range(start - 1, -1, -1):
-        if _belongs(patterns[k], typical, core):
-            start = k
-        elif any(cell.strip() for cell in rows[k]):
+        if not any(cell.strip(" -") for cell in rows[k]):
+            continue
+        # A name in the margin makes the row a setting, unless there is room for settings beside the table.
+        setting = core[0] < 3 and typical[0] == "empty" and patterns[k][:1] == ("text",)
+        if setting or not (_belongs(patterns[k], typical, core) or spoiled(k)):
             break
+        start = k
     return start + _numbered(rows[start], rows[start + 1 : start + 2])
 
 

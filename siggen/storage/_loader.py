@@ -44,6 +44,12 @@ def load(folder: str | os.PathLike[str], salvage: bool = False) -> Run:
     )
 
 
+def runs_in(folder: str | os.PathLike[str]) -> list[Run]:
+    """The run in `folder`, and those up to two folders below it."""
+    headers = [path for depth in range(3) for path in sorted(Path(folder).glob("*/" * depth + layout.HEADER))]
+    return [load(path.parent) for path in headers] or [load(folder)]
+
+
 class _Folder:
     def __init__(self, path: Path, salvage: bool) -> None:
         path = path.parent if path.name == layout.HEADER else path

@@ -12,6 +12,8 @@ from siggen.storage._options import Key
 
 Kind: TypeAlias = Literal["number", "date", "clock", "text"]
 
+OWN_COMMENT = "# siggen: "  # starts the comment in which siggen keeps what a format has no place for
+
 
 @dataclass(eq=False)
 class Column:

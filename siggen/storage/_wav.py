@@ -13,9 +13,9 @@ from scipy.io import wavfile
 from siggen.core.checks import Array
 from siggen.core.errors import InputError
 from siggen.storage._options import Reading, check_claim, check_size, check_width
-from siggen.storage._sheet import Column, Sheet
+from siggen.storage._sheet import OWN_COMMENT, Column, Sheet
 
-OWN = b"siggen: "
+OWN = OWN_COMMENT.encode()
 
 
 def read_wav(path: Path, reading: Reading) -> Sheet:

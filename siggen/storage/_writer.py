@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import shutil
 import tempfile
@@ -243,6 +244,13 @@ def save_run(run: Run, folder: str | os.PathLike[str]) -> Run:
             writer.begin(**fields)
             writer.append(codes, times)
         return writer.finish(run.data, run.complete)
+
+
+def folder_beside(folder: str | os.PathLike[str], suffix: str) -> Path:
+    """The first unused one of FOLDER-SUFFIX-1, FOLDER-SUFFIX-2, ..."""
+    place = Path(folder) if Path(folder).name not in ("", "..") else Path(folder).resolve()
+    names = (place.with_name(f"{place.name}-{suffix}-{number}") for number in itertools.count(1))
+    return next(name for name in names if not name.exists())
 
 
 def _now() -> str:

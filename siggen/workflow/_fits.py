@@ -41,13 +41,14 @@ def load_fit(folder: Place, model: Any = None) -> Any:
     return identify.from_record(stored["fit"], stored_model(stored, model))
 
 
-def stored_model(stored: Mapping[str, Any], given: Any) -> Any:
+def stored_model(stored: Mapping[str, Any], given: Any, needed: bool = False) -> Any:
     """The equations of a stored fit: the `given` ones, a built-in plant, or a stand-in that asks for them."""
     identity = stored["model"]
     if identity is None:
         return given
     if given is None and not identity["built_in"]:
-        return _Absent(identity["name"])
+        absent = _Absent(identity["name"])
+        return absent.refuse() if needed else absent
     if given is None:
         model = models.plant(identity["name"]).model
         return model.fix(**identity["changes"]) if identity["changes"] else model
@@ -56,8 +57,8 @@ def stored_model(stored: Mapping[str, Any], given: Any) -> Any:
     same_names = list(getattr(model, "names", ())) == identity["parameters"]
     if not same_names or _hash(model, estimates) != identity["hash"]:
         raise ModelError(
-            f"The model given is not the {identity['name']!r} that was fitted: its equations, x0 or parameters "
-            "differ. Give that one, or fit anew with 'siggen fit'."
+            f"The model given is not the {identity['name']!r} that was fitted: its equations, x0 or "
+            "parameters differ. Give that one, or fit anew with 'siggen fit'."
         )
     return model
 
@@ -69,6 +70,9 @@ class _Absent:
     def __getattr__(self, attribute: str) -> NoReturn:
         if attribute.startswith("__"):
             raise AttributeError(attribute)
+        self.refuse()
+
+    def refuse(self) -> NoReturn:
         raise ModelError(
             f"This fit is of your own model {self.name!r}, and siggen never runs code from a stored file; "
             f"give --model FILE.py:NAME, or model= in Python."
@@ -87,7 +91,7 @@ def _identity(model: Any, estimates: Mapping[str, float]) -> dict[str, Any]:
 
 
 def _changes(model: Any) -> dict[str, Any] | None:
-    """The numbers and ranges in which `model` differs from the built-in plant; None if it is no such thing."""
+    """The numbers and ranges in which `model` differs from the built-in plant; None if it is not one."""
     if model.name not in models.PLANTS:
         return None
     plant = models.plant(model.name).model

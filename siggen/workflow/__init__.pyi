@@ -6,3 +6,5 @@ from ._fit import fit_files as fit_files
 from ._fits import load_fit as load_fit
 from ._fits import save_fit as save_fit
 from ._model import resolve_model as resolve_model
+from ._replay import play_again as play_again
+from ._replay import replay as replay

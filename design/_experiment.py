@@ -18,6 +18,7 @@ from siggen.design._densities import Densities
 from siggen.design._discrete import design_model
 from siggen.design._information import noise_levels
 from siggen.design._likelihood import Likelihood
+from siggen.design._threads import in_batches
 from siggen.models._integrate import Scheme, refine
 from siggen.models._jax import kernel
 
@@ -88,7 +89,7 @@ class Experiment:
                 (1 - np.cos(np.linspace(0, np.pi, 64 * basis.blocks))) * basis.duration / 2
             )
         load = len(self._densities.segments[0]) * (32 if gauge is None else 4096)
-        self._batch = int(np.clip(2**19 // load, 1, _sampler.BATCH // 4))
+        self._batch = int(np.clip(2**19 // load, 1, _sampler.BATCH // 2))
         self._kernels: dict[Any, Callable[..., Any]] = {}
         self._checked: set[str] = set()
 
@@ -165,7 +166,7 @@ class Experiment:
             self._kernels[measure] = kernel(jax.vmap(functools.partial(self._at_point, measure), (None, 0)))
         compiled = self._kernels[measure]
         batch = batch or (1 if len(points) <= 2 else self._batch)
-        return _sampler.in_batches(lambda rows: np.column_stack(compiled(scheme, rows)), points, batch)
+        return in_batches(lambda rows: np.column_stack(compiled(scheme, rows)), points, batch)
 
     def _accurate(self, measure: str, points: Array, tolerance: float = 5e-8) -> tuple[Scheme, Array]:
         """The scheme that `points` need, and their log densities."""

@@ -14,6 +14,7 @@ from siggen.design._classical import generator
 from siggen.design._information import log_information
 from siggen.design._langevin import wander
 from siggen.design._problem import Aims, Problem
+from siggen.design._threads import in_batches
 
 FOCUS = 100.0
 
@@ -77,7 +78,7 @@ class Focused:
         values = self._space.period(2 * cube.reshape(-1, *self._frame.shape) - 1)
         if self._frame.length != self._frame.samples:
             values = np.stack([self._frame.arrange(period) for period in values])
-        return _sampler.in_batches(self._log_densities, values, 128)
+        return in_batches(self._log_densities, values, 128) if len(cube) else np.zeros(0)
 
     def _natural_density(self, rng: np.random.Generator) -> Array:
         """The measure's first term as a function of one sample's level, on a grid: (levels, channels)."""

@@ -193,12 +193,3 @@ class _Cloud:
         accepted = -self.rng.exponential(size=len(logs)) < power * (logs - self.logs) + correction
         self.points[accepted], self.logs[accepted] = proposal[accepted], logs[accepted]
         return float(accepted.mean())
-
-
-def in_batches(function: Callable[[Array], Array], points: Array, batch: int) -> Array:
-    """`function` of all `points`, called on batches of one size so that it compiles once."""
-    parts = [np.zeros(0)]
-    for first in range(0, len(points), batch):
-        own = points[first : first + batch]
-        parts.append(function(np.resize(own, (batch, *own.shape[1:])))[: len(own)])
-    return np.concatenate(parts[1:] or parts)

@@ -5,9 +5,7 @@ and spliced to reach peaks that no gradient leads to. Work is counted in evaluat
 one seed gives one result.
 """
 
-import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +16,7 @@ from siggen.core import progress
 from siggen.core.checks import Array
 from siggen.core.errors import DesignError
 from siggen.design._space import Space
+from siggen.design._threads import each
 
 # The score of played samples and its gradient; with `rough`, on fewer points of the prior.
 Score: TypeAlias = Callable[[Array, bool], tuple[float, Array]]
@@ -39,10 +38,10 @@ def search(
     """
     generations = round(_GENERATIONS * effort)
     score(space.values(starts[0]), True)  # compile once, before the threads start
-    with threadpool_limits(1), ThreadPoolExecutor(min(_BROOD, os.cpu_count() or 1)) as pool:
+    with threadpool_limits(1):  # BLAS's own threads only slow the optimiser's small products
 
         def race(field: Sequence[Array], steps: int, rough: bool = True) -> list[_Peak]:
-            peaks = pool.map(lambda z: _climb(space, score, z, steps, rough), field)
+            peaks = each(lambda z: _climb(space, score, z, steps, rough), field)
             return sorted(peaks, key=lambda peak: -peak.height)
 
         space.watch(starts[0])

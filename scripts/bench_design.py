@@ -1,6 +1,7 @@
 """Time the designers and samplers. Each case runs in a fresh process, so cold times count everything.
 
-Usage: python scripts/bench_design.py [sampler] [nuts] [length] [default] [long]     (nuts needs NumPyro)
+Usage: python scripts/bench_design.py [sampler] [nuts] [nuts4] [length] [default] [long]
+The two NUTS cases, with one chain and with four, need NumPyro.
 """
 
 import json
@@ -29,7 +30,7 @@ def sampler(started):
     return {"ess": first.ess, "seconds to 2,000 effective": cold, "effective a second, warm": rate}
 
 
-def nuts(started):
+def nuts(started, chains=1):
     """The same density as a NumPyro user would write it: a Runge-Kutta step a measurement, and a QR
     factor.
     """
@@ -62,13 +63,12 @@ def nuts(started):
         z = numpyro.sample("z", Uniform(np.r_[-3.0, -np.ones(10)], np.r_[-1.0, np.ones(10)]))
         numpyro.factor("joint", jnp.log(jnp.abs(jnp.diag(jnp.linalg.qr(jax.jacfwd(outputs)(z), "r")))).sum())
 
-    # Four chains, since one alone cannot show that it has missed the mirror mode.
     mcmc = MCMC(
         NUTS(model),
         num_warmup=500,
         num_samples=2000,
-        num_chains=4,
-        chain_method="vectorized",
+        num_chains=chains,
+        chain_method="vectorized" if chains > 1 else "sequential",
         progress_bar=False,
     )
     mcmc.warmup(jax.random.key(0))
@@ -84,6 +84,10 @@ def nuts(started):
         "seconds to 2,000 effective (projected)": ready + 2000 / rate,
         "effective a second, warm": rate,
     }
+
+
+def nuts4(started):
+    return nuts(started, 4)
 
 
 def length(started):
@@ -124,7 +128,7 @@ def long(started):
     return default(started, 10_000)
 
 
-CASES = {case.__name__: case for case in (sampler, nuts, length, default, long)}
+CASES = {case.__name__: case for case in (sampler, nuts, nuts4, length, default, long)}
 
 if __name__ == "__main__":
     if sys.argv[1:2] == ["--child"]:

@@ -1,3 +1,4 @@
+from ._change import compare_responses as compare_responses
 from ._connect import check as check
 from ._connect import connect as connect
 from ._design import make_signal as make_signal

@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike
 
 from siggen.core.checks import Array, choice, columns, positive, whole
 from siggen.core.errors import InputError
+from siggen.core.shown import Drawn
 from siggen.core.waveform import HOLDS, Hold
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Data:
+class Data(Drawn):
     """Inputs `u` and outputs `y`, each of shape (samples, channels), at `rate` Hz.
 
     ``y[k]`` is measured at time k/rate, as ``u[k]`` starts. NaN in `y` is a missing sample.

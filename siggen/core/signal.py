@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from siggen.core.checks import Array, choice, columns, positive, whole
+from siggen.core.shown import Drawn
 from siggen.core.waveform import HOLDS, Hold, reconstruct
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Signal:
+class Signal(Drawn):
     """Samples of shape (samples, channels) at `rate` Hz; a 1-D array is one channel.
 
     `hold` is what happens between samples (see `siggen.core.waveform`). `recipe` records, in JSON's

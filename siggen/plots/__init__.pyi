@@ -1,5 +1,7 @@
 from ._canvas import saved as saved
 from ._canvas import thin as thin
+from ._records import channels as channels
+from ._records import record as record
 from ._signal import signal as signal
 from ._statistics import correlation_matrix as correlation_matrix
 from ._statistics import estimates as estimates

@@ -1,3 +1,4 @@
+from ._batch_paths import find_runs as find_runs
 from ._change import compare_responses as compare_responses
 from ._connect import check as check
 from ._connect import connect as connect

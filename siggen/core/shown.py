@@ -23,7 +23,7 @@ class Drawn(Printed):
     painter: ClassVar[Callable[[Any, str | Path | None], Any]]
 
     def plot(self, path: str | Path | None = None) -> Any:
-        """A matplotlib figure of every channel against time, peaks kept. `path` saves it as PNG, SVG or PDF."""
+        """A matplotlib figure of every channel against time. `path` saves it as PNG, SVG or PDF."""
         return Drawn.painter(self, path)
 
     def _repr_html_(self) -> str:

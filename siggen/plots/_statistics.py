@@ -66,25 +66,20 @@ def correlation_matrix(correlation: Array, names: Sequence[str]) -> Figure:
     return figure
 
 
-def histograms(values: Mapping[str, Array], normal: bool = False) -> Figure:
-    """The scatter of each of the first twelve quantities; with `normal`, over the standard normal density."""
-    shown = list(values.items())[:MOST_PANELS]
+def histograms(scores: Mapping[str, Array]) -> Figure:
+    """The density of each of the first twelve sets of `scores`, under that of the standard normal."""
+    shown = list(scores.items())[:MOST_PANELS]
     columns = max(min(len(shown), 4), 1)
     figure, grid = panels([2.0] * max(-(-len(shown) // columns), 1), columns, share=False)
+    z = np.linspace(-4, 4, 200)
     for axes, (name, draws) in zip(grid.flat, shown, strict=False):
-        seen = draws[np.isfinite(draws)]
-        bins = (
-            int(np.clip(np.sqrt(len(seen)), 5, 50)) if len(seen) and seen.std() > 1e-12 * abs(seen[0]) else 1
-        )
-        axes.hist(seen, bins, density=normal and len(seen) > 0, color=COLOURS[0])
+        if len(seen := draws[np.isfinite(draws)]):
+            axes.hist(seen, int(np.clip(np.sqrt(len(seen)), 5, 50)), density=True, color=COLOURS[0])
+        axes.plot(z, np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi), color=MEASURED)
         axes.set_xlabel(literal(name))
-        axes.locator_params(axis="x", nbins=4)
-        if normal:
-            z = np.linspace(-4, 4, 200)
-            axes.plot(z, np.exp(-(z**2) / 2) / np.sqrt(2 * np.pi), color=MEASURED)
     for axes in grid.flat[len(shown) :]:
         axes.set_visible(False)
-    figure.supylabel("density" if normal else "count", fontsize=10)
+    grid[0, 0].set_ylabel("density")
     return figure
 
 

@@ -1,0 +1,179 @@
+"""Spread one job's tasks over executors: local processes, a Dask cluster, or the caller's own."""
+
+import functools
+import pickle
+import signal
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from contextlib import ExitStack, contextmanager
+from queue import Empty, SimpleQueue
+from typing import Any, NamedTuple, TypedDict, Unpack
+
+from siggen.core import progress
+from siggen.core.checks import whole
+from siggen.core.errors import InputError, SiggenError
+
+_ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
+_IDLE_SECONDS = 10  # after which a worker leaves, so that none outlives a batch that was killed
+_CONNECT_SECONDS = 10
+_IN_FLIGHT = 2048  # tasks handed to a cluster at a time
+MOST_WORKERS = 1024
+
+
+class Workers(TypedDict, total=False):
+    """Where the tasks run: so many local `workers`, a Dask `scheduler`'s cluster, or any `executor`."""
+
+    workers: int | None
+    scheduler: str | None
+    executor: Executor | None
+
+
+class Failure(NamedTuple):
+    """A task that raised an error, or whose worker died. `refused` is true for an `InputError`."""
+
+    message: str
+    refused: bool = False
+
+
+_DIED = Failure("Its worker died each time it was tried, perhaps for lack of memory.")
+
+
+class _Lane:
+    """An executor and the tasks in it, oldest first. With `renew`, it is one process that can be replaced."""
+
+    def __init__(self, executor: Executor, depth: int, renew: Callable[[], Executor] | None = None) -> None:
+        self.executor, self.depth, self.renew = executor, depth, renew
+        self.tasks: dict[Future, str] = {}
+
+
+def spread(
+    job: Callable[[Any], Any],
+    tasks: Mapping[str, Any],
+    done: Callable[[str, Any], None],
+    **where: Unpack[Workers],
+) -> None:
+    """Call ``done(key, job(task))`` for each of `tasks` as soon as it ends, or ``done(key, Failure)``.
+
+    A local worker that dies is replaced, and its task is tried once more; the others carry on undisturbed.
+    """
+    import cloudpickle
+
+    try:
+        packed = cloudpickle.dumps(job)
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(f"The model cannot be sent to workers ({error}); give it as FILE.py:NAME.") from None
+    waiting, suspects = deque(tasks), set()
+    ended: SimpleQueue[tuple[_Lane, Future]] = SimpleQueue()
+
+    def fill(lane: _Lane) -> None:
+        # Near the end no task queues behind another, where an idle worker could not reach it.
+        while waiting and len(lane.tasks) < (lane.depth if len(waiting) >= len(lanes) else 1):
+            future: Future = Future()
+            try:
+                future = lane.executor.submit(_work, packed, tasks[waiting[0]])
+            except BrokenExecutor as error:
+                future.set_exception(error)
+            lane.tasks[future] = waiting.popleft()
+            future.add_done_callback(lambda future: ended.put((lane, future)))
+
+    def replace(lane: _Lane, error: BaseException) -> None:
+        if lane.renew is None:
+            raise SiggenError(f"The workers were lost ({type(error).__name__}: {error}).") from error
+        running, *queued = lane.tasks.values()
+        waiting.extendleft(queued)
+        if running in suspects:
+            done(running, _DIED)
+        else:
+            suspects.add(running)
+            waiting.appendleft(running)
+        lane.tasks.clear()
+        lane.executor.shutdown(wait=False)
+        lane.executor = lane.renew()
+
+    with _lanes(len(tasks), **where) as lanes:
+        while waiting or any(lane.tasks for lane in lanes):
+            for lane in lanes:
+                fill(lane)
+            try:
+                lane, future = ended.get(timeout=0.5)  # Windows delivers no Ctrl-C to an endless wait
+            except Empty:
+                continue
+            if future not in lane.tasks:
+                continue
+            try:
+                outcome = future.result()
+            except (BrokenExecutor, CancelledError, OSError) as error:
+                replace(lane, error)
+                continue
+            except Exception as error:  # Dask gives up on a task that keeps killing workers
+                outcome = _DIED if type(error).__name__ == "KilledWorker" else _failure(error)
+            done(lane.tasks.pop(future), outcome)
+
+
+@contextmanager
+def _lanes(
+    count: int, workers: int | None = None, scheduler: str | None = None, executor: Executor | None = None
+) -> Iterator[list[_Lane]]:
+    if sum(given is not None for given in (workers, scheduler, executor)) > 1:
+        raise InputError("Give one of workers, scheduler and executor; a cluster has its own workers.")
+    with ExitStack() as stack:
+        if scheduler is not None:
+            executor = stack.enter_context(_client(scheduler)).get_executor(pure=False)
+        if executor is not None:
+            lane = _Lane(executor, _IN_FLIGHT)
+            stack.callback(lambda: [future.cancel() for future in lane.tasks])
+            yield [lane]
+            return
+        import loky  # unlike multiprocessing, it never runs the caller's script again, which may drive a plant
+
+        workers = loky.cpu_count() if workers is None else whole(workers, "workers", 1, MOST_WORKERS)
+        renew = functools.partial(
+            loky.ProcessPoolExecutor, 1, timeout=_IDLE_SECONDS, initializer=_start, env=_ONE_THREAD
+        )
+        lanes = [_Lane(renew(), 2, renew) for _ in range(min(workers, count))]
+        for lane in lanes:
+            stack.callback(_stop, lane)
+        yield lanes
+
+
+def _stop(lane: _Lane) -> None:
+    lane.executor.shutdown(kill_workers=True)  # type: ignore[call-arg]
+
+
+def _client(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError(
+            "A scheduler needs Dask; install it with: pip install 'siggen-sysid[dask]'"
+        ) from None
+    if not address.strip():  # Dask would start a cluster of its own, with a dashboard open to the network
+        raise InputError("The scheduler's address is empty; give one such as tcp://127.0.0.1:8786.")
+    try:
+        return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise InputError(f"No Dask scheduler answers at {address}: {error}. Check the address.") from None
+
+
+def _start() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the batch to act on
+
+
+def _work(packed: bytes, task: Any) -> Any:
+    try:
+        with progress.listening(None):
+            return _unpacked(packed)(task)
+    except Exception as error:
+        return _failure(error)
+
+
+@functools.lru_cache(maxsize=4)
+def _unpacked(packed: bytes) -> Callable[[Any], Any]:
+    """Compiled code is kept by the identity of a model's functions, so a worker unpacks each job once."""
+    return pickle.loads(packed)
+
+
+def _failure(error: Exception) -> Failure:
+    text = str(error) if isinstance(error, SiggenError) else f"{type(error).__name__}: {error}"
+    return Failure(text, isinstance(error, InputError))

@@ -1,3 +1,5 @@
+from ._batch import Batch as Batch
+from ._batch import fit_each as fit_each
 from ._batch_paths import find_runs as find_runs
 from ._change import compare_responses as compare_responses
 from ._connect import check as check

@@ -1,5 +1,11 @@
 from ._arx import arx as arx
 from ._auto import auto as auto
+from ._curves import bumps as bumps
+from ._curves import curve as curve
+from ._curves import fourier as fourier
+from ._curves import polynomial as polynomial
+from ._curves import pulses as pulses
+from ._curves import rational as rational
 from ._dynamic import DynamicFit as DynamicFit
 from ._fir import fir as fir
 from ._fit import Band as Band

@@ -1,5 +1,6 @@
 from ._arx import arx as arx
 from ._auto import auto as auto
+from ._curve_fit import CurveFit as CurveFit
 from ._curves import bumps as bumps
 from ._curves import curve as curve
 from ._curves import fourier as fourier

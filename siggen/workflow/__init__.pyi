@@ -12,5 +12,6 @@ from ._fits import save_fit as save_fit
 from ._model import resolve_model as resolve_model
 from ._replay import play_again as play_again
 from ._replay import replay as replay
+from ._report import report as report
 from ._study import Study as Study
 from ._study import study as study

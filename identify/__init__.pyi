@@ -1,5 +1,9 @@
 from ._arx import arx as arx
 from ._auto import auto as auto
+from ._blocks import BlockFit as BlockFit
+from ._blocks import hammerstein as hammerstein
+from ._blocks import wiener as wiener
+from ._blocks import wiener_hammerstein as wiener_hammerstein
 from ._curve_fit import CurveFit as CurveFit
 from ._curves import bumps as bumps
 from ._curves import curve as curve

@@ -1,3 +1,4 @@
+from ._blocks import Blocks as Blocks
 from ._continuous import Continuous as Continuous
 from ._linear import Linear as Linear
 from ._narx import Narx as Narx

@@ -6,6 +6,7 @@ from ._signal import signal as signal
 from ._statistics import correlation_matrix as correlation_matrix
 from ._statistics import estimates as estimates
 from ._statistics import histograms as histograms
+from ._statistics import marginals as marginals
 from ._statistics import precision as precision
 from ._time import FreeRun as FreeRun
 from ._time import correlations as correlations

@@ -19,6 +19,7 @@ from ._focused import Focused as Focused
 from ._focused import invariant as invariant
 from ._likelihood import Likelihood as Likelihood
 from ._multisine import multisine as multisine
+from ._next import next_round as next_round
 from ._optimal import optimal as optimal
 from ._predicted import Keep as Keep
 from ._scorecard import Scorecard as Scorecard

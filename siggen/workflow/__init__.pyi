@@ -10,6 +10,9 @@ from ._fit import fit_files as fit_files
 from ._fits import load_fit as load_fit
 from ._fits import save_fit as save_fit
 from ._model import resolve_model as resolve_model
+from ._plan import Plan as Plan
+from ._plan import read_plan as read_plan
+from ._plan import write_template as write_template
 from ._replay import play_again as play_again
 from ._replay import replay as replay
 from ._report import report as report

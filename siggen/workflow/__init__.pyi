@@ -1,6 +1,9 @@
 from ._batch import Batch as Batch
 from ._batch import fit_each as fit_each
 from ._batch_paths import find_runs as find_runs
+from ._campaign import Campaign as Campaign
+from ._campaign import campaign as campaign
+from ._campaign import campaign_of as campaign_of
 from ._change import compare_responses as compare_responses
 from ._connect import check as check
 from ._connect import connect as connect

@@ -2,6 +2,11 @@ from ._canvas import saved as saved
 from ._canvas import thin as thin
 from ._records import channels as channels
 from ._records import record as record
+from ._response import Response as Response
+from ._response import bode as bode
+from ._response import curve as curve
+from ._response import roots as roots
+from ._response import steps as steps
 from ._signal import signal as signal
 from ._statistics import correlation_matrix as correlation_matrix
 from ._statistics import estimates as estimates

@@ -31,6 +31,9 @@ from ._ode_fit import OdeFit as OdeFit
 from ._pem import armax as armax
 from ._pem import bj as bj
 from ._pem import oe as oe
+from ._smoothers import Smoother as Smoother
+from ._smoothers import kernel as kernel
+from ._smoothers import neighbours as neighbours
 from ._subspace import subspace as subspace
 from ._tf import tf as tf
 from ._validation import Comparison as Comparison

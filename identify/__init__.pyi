@@ -16,6 +16,8 @@ from ._fir import fir as fir
 from ._fit import Band as Band
 from ._fit import Fit as Fit
 from ._fit import from_record as from_record
+from ._frequency import FrequencyResponse as FrequencyResponse
+from ._frequency import frequency_response as frequency_response
 from ._iv import iv as iv
 from ._linear_fit import LinearFit as LinearFit
 from ._losses import Cauchy as Cauchy

@@ -3,14 +3,17 @@
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
+from siggen import plots
 from siggen.core.checks import Array, choice, columns, whole
 from siggen.core.errors import InputError, ModelError
+from siggen.core.shown import Printed
 from siggen.design import _hmc, _sampler
 from siggen.design._bases import Basis
 from siggen.design._classical import generator
@@ -28,8 +31,8 @@ _PROBES = 32
 _ROUNDING = np.log(1e-11)  # a smaller share of a parameter's effect is rounding, not information
 
 
-@dataclass(frozen=True, eq=False)
-class Samples:
+@dataclass(frozen=True, eq=False, repr=False)
+class Samples(Printed):
     """Equally weighted draws `theta` (draws, d_θ) and `u` (draws, d_u), worth `ess` independent ones.
 
     `method` names the sampler, which took `evaluations` values of the density.
@@ -40,6 +43,14 @@ class Samples:
     ess: float
     method: str
     evaluations: int
+
+    def __repr__(self) -> str:
+        sizes = f"{self.theta.shape[1]} parameters and {self.u.shape[1]} input coordinates"
+        return f"Samples({len(self.u)} draws of {sizes} by {self.method}, ess {self.ess:.0f})"
+
+    def plot(self, path: str | Path | None = None) -> Any:
+        """The marginal density of each parameter, and of each coordinate of the input."""
+        return plots.saved(plots.marginals(self.theta, self.u), path)
 
 
 class Experiment:

@@ -83,6 +83,21 @@ def histograms(scores: Mapping[str, Array]) -> Figure:
     return figure
 
 
+def marginals(theta: Array, u: Array) -> Figure:
+    """Draws of parameters `theta` (draws, d_θ) as histograms, and of inputs `u` (draws, d_u) as one map."""
+    shown = theta.T[:4]
+    figure, grid = panels([2.8], len(shown) + 1, share=False)
+    for i, (axes, draws) in enumerate(zip(grid[0], shown, strict=False), 1):
+        axes.hist(draws, 30, density=True, color=COLOURS[0])
+        axes.set_xlabel(f"θ{i}")
+    grid[0, 0].set_ylabel("density")
+    coordinates = np.broadcast_to(np.arange(1, u.shape[1] + 1), u.shape)
+    edges = np.arange(u.shape[1] + 1) + 0.5
+    grid[0, -1].hist2d(coordinates.ravel(), u.ravel(), [edges, 24], cmap="Blues", vmin=0)
+    grid[0, -1].set(xlabel="coordinate of the input (darker: more draws)", ylabel="value")
+    return figure
+
+
 def estimates(values: Mapping[str, Array], std: Mapping[str, Array]) -> Figure:
     """Each of the first twelve parameters along the rows of a batch, with two standard errors a side."""
     shown = list(values)[:MOST_PANELS]

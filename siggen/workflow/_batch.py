@@ -3,7 +3,7 @@
 import functools
 import os
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -17,8 +17,17 @@ from siggen.core.checks import Array
 from siggen.core.errors import InputError
 from siggen.core.shown import Printed
 from siggen.core.text import table as text_table
-from siggen.workflow._batch_paths import find_runs, stamp
-from siggen.workflow._batch_rows import Place, Row, Task, as_dicts, by_name, fields_of, portable, tabulate
+from siggen.workflow._batch_paths import Place, find_runs, stamp
+from siggen.workflow._batch_rows import (
+    Row,
+    Task,
+    arrived,
+    as_dicts,
+    by_name,
+    fields_of,
+    portable,
+    tabulate,
+)
 
 LISTED = 10  # rows that a printed batch names for each kind of trouble
 
@@ -57,7 +66,8 @@ class Batch(Printed):
     def _counts(self) -> str:
         counts = Counter(row.status for row in self.rows)
         earlier = f"; {self.resumed} were finished earlier" if self.resumed else ""
-        return f"{len(self.rows)} fits: {counts['ok']} ok, {counts['check']} to check, {counts['failed']} failed{earlier}."
+        tally = f"{counts['ok']} ok, {counts['check']} to check, {counts['failed']} failed"
+        return f"{len(self.rows)} fits: {tally}{earlier}."
 
     def _summary(self) -> str:
         if len(labels := {row.model for row in self.rows if row.params}) > 1:
@@ -103,9 +113,9 @@ def fit_each(
     The fits run in `workers` local processes (by default one a core), on the cluster of a Dask `scheduler`,
     or on any `executor`. A run that cannot be read or fitted fails its own row and no other.
     """
+    if not 0 <= validate < 1:
+        raise InputError(f"validate is {validate}; give a share from 0 to below 1, such as 0.3.")
     runs = find_runs(paths)
-    if not runs:
-        raise InputError("There is nothing to fit; name at least one run or data file.")
     sent, identity = portable(model)
     if reading.get("input_file"):
         reading["input_file"] = str(Path(reading["input_file"]).absolute())
@@ -121,11 +131,15 @@ def fit_each(
     ]
     shared = reading.get("input_file") and stamp(Path(reading["input_file"]))
     recipe = [version("siggen-sysid"), identity, options, shared]
-    job = functools.partial(_fit_one, sent, options)
+    job = functools.partial(_fitter, sent, options)
     title = f"Fitting {len(runs)} runs"
     return Batch(
         *tabulate(title, job, recipe, tasks, table, workers=workers, scheduler=scheduler, executor=executor)
     )
+
+
+def _fitter(model: Any, options: Mapping[str, Any]) -> Callable[[Any], dict[str, Any]]:
+    return functools.partial(_fit_one, arrived(model, options["settings"]), options)
 
 
 def _fit_one(model: Any, options: Mapping[str, Any], task: tuple[str, str | None]) -> dict[str, Any]:

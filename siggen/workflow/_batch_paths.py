@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from siggen.core.errors import InputError
 from siggen.storage import _layout as layout
 
 Place = str | os.PathLike[str]
@@ -41,8 +42,16 @@ def find_runs(places: Place | Iterable[Place]) -> list[Path]:
             below = list(_walk(match))
             paths = [path for path in below if path.is_dir()] or [path for path in below if _is_data(path)]
             for path in paths or [match] * (not matches or match.is_dir()):
-                found.setdefault(os.path.normcase(os.path.abspath(path)), path)  # noqa: PTH100
+                if not journal_of(path).exists():  # the table of a batch, which the shell's *.csv takes in
+                    found.setdefault(os.path.normcase(os.path.abspath(path)), path)  # noqa: PTH100
+    if not found:
+        raise InputError("There is no run or data file among those named; check the names.")
     return list(found.values())
+
+
+def journal_of(table: Place) -> Path:
+    """The file in which a batch keeps the finished rows of its `table`."""
+    return Path(f"{os.fspath(table)}.journal")
 
 
 def stamp(path: Path) -> Any:
@@ -61,13 +70,13 @@ def _walk(path: Path) -> Iterator[Path]:
         return
     for entry in sorted(path.iterdir(), key=_counted):
         circular = entry.is_symlink() and path.resolve().is_relative_to(entry.resolve())
-        if not entry.name.startswith((".", "~$")) and not circular:
+        if not entry.name.startswith(".") and not circular:
             yield from _walk(entry)
 
 
 def _is_data(path: Path) -> bool:
-    """Pictures, stored fits, and the tables of earlier batches lie among data files, and are none."""
-    return path.suffix.lower() not in _NO_DATA and not Path(f"{path}.journal").exists()
+    """Pictures, stored fits and Excel's lock files lie among data files, and are none."""
+    return path.suffix.lower() not in _NO_DATA and not path.name.startswith("~$")
 
 
 def _counted(path: Path) -> list[Any]:

@@ -5,8 +5,8 @@ import pickle
 import signal
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import BrokenExecutor, Executor, Future
+from contextlib import ExitStack, contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, TypedDict, Unpack
 
@@ -29,11 +29,15 @@ class Workers(TypedDict, total=False):
     executor: Executor | None
 
 
+Job = Callable[[], Callable[[Any], Any]]
+"""Called once in each worker, it checks its own arguments and returns the function that does one task."""
+
+
 class Failure(NamedTuple):
-    """A task that raised an error, or whose worker died. `refused` is true for an `InputError`."""
+    """A task that raised an error, or whose worker died. It is `fatal` if the job itself was refused."""
 
     message: str
-    refused: bool = False
+    fatal: bool = False
 
 
 _DIED = Failure("Its worker died each time it was tried, perhaps for lack of memory.")
@@ -48,12 +52,9 @@ class _Lane:
 
 
 def spread(
-    job: Callable[[Any], Any],
-    tasks: Mapping[str, Any],
-    done: Callable[[str, Any], None],
-    **where: Unpack[Workers],
+    job: Job, tasks: Mapping[str, Any], done: Callable[[str, Any], None], **where: Unpack[Workers]
 ) -> None:
-    """Call ``done(key, job(task))`` for each of `tasks` as soon as it ends, or ``done(key, Failure)``.
+    """Call ``done(key, result)`` for each of `tasks` as soon as it ends; the result may be a `Failure`.
 
     A local worker that dies is replaced, and its task is tried once more; the others carry on undisturbed.
     """
@@ -91,24 +92,31 @@ def spread(
         lane.executor.shutdown(wait=False)
         lane.executor = lane.renew()
 
+    def collect(lane: _Lane, future: Future) -> None:
+        if future not in lane.tasks:
+            return
+        try:
+            outcome = future.result()
+        except Exception as error:
+            if type(error).__name__ != "KilledWorker":  # Dask's word for a task that keeps killing workers
+                return replace(lane, error)
+            outcome = _DIED
+        if isinstance(outcome, Failure) and outcome.fatal:
+            raise InputError(outcome.message)
+        done(lane.tasks.pop(future), outcome)
+
     with _lanes(len(tasks), **where) as lanes:
-        while waiting or any(lane.tasks for lane in lanes):
+        try:
+            while waiting or any(lane.tasks for lane in lanes):
+                for lane in lanes:
+                    fill(lane)
+                with suppress(Empty):
+                    collect(*ended.get(timeout=0.5))  # Windows delivers no Ctrl-C to an endless wait
+        except KeyboardInterrupt:
             for lane in lanes:
-                fill(lane)
-            try:
-                lane, future = ended.get(timeout=0.5)  # Windows delivers no Ctrl-C to an endless wait
-            except Empty:
-                continue
-            if future not in lane.tasks:
-                continue
-            try:
-                outcome = future.result()
-            except (BrokenExecutor, CancelledError, OSError) as error:
-                replace(lane, error)
-                continue
-            except Exception as error:  # Dask gives up on a task that keeps killing workers
-                outcome = _DIED if type(error).__name__ == "KilledWorker" else _failure(error)
-            done(lane.tasks.pop(future), outcome)
+                for future in [one for one in lane.tasks if one.done() and not one.exception()]:
+                    collect(lane, future)
+            raise
 
 
 @contextmanager
@@ -125,7 +133,7 @@ def _lanes(
             stack.callback(lambda: [future.cancel() for future in lane.tasks])
             yield [lane]
             return
-        import loky  # unlike multiprocessing, it never runs the caller's script again, which may drive a plant
+        import loky  # multiprocessing would run the caller's script again, which may drive a plant
 
         workers = loky.cpu_count() if workers is None else whole(workers, "workers", 1, MOST_WORKERS)
         renew = functools.partial(
@@ -161,19 +169,17 @@ def _start() -> None:
 
 
 def _work(packed: bytes, task: Any) -> Any:
+    function = None
     try:
         with progress.listening(None):
-            return _unpacked(packed)(task)
+            function = _prepared(packed)
+            return function(task)
     except Exception as error:
-        return _failure(error)
+        text = str(error) if isinstance(error, SiggenError) else f"{type(error).__name__}: {error}"
+        return Failure(text, fatal=function is None)
 
 
 @functools.lru_cache(maxsize=4)
-def _unpacked(packed: bytes) -> Callable[[Any], Any]:
+def _prepared(packed: bytes) -> Callable[[Any], Any]:
     """Compiled code is kept by the identity of a model's functions, so a worker unpacks each job once."""
-    return pickle.loads(packed)
-
-
-def _failure(error: Exception) -> Failure:
-    text = str(error) if isinstance(error, SiggenError) else f"{type(error).__name__}: {error}"
-    return Failure(text, isinstance(error, InputError))
+    return pickle.loads(packed)()

@@ -4,7 +4,6 @@ import csv
 import hashlib
 import json
 import math
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
@@ -13,15 +12,16 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from siggen import models
+from siggen import identify, models
 from siggen.core import progress
-from siggen.core.errors import FitError, InputError
+from siggen.core.checks import choice
+from siggen.core.errors import InputError
 from siggen.storage._disk import replacing, writing
 from siggen.storage._export import _heading
-from siggen.workflow._batch_pool import Failure, Workers, spread
+from siggen.workflow._batch_paths import Place, journal_of
+from siggen.workflow._batch_pool import Failure, Job, Workers, spread
 from siggen.workflow._model import FAMILIES, resolve_model
-
-Place = str | os.PathLike[str]
+from siggen.workflow._options import keywords
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def fields_of(fit: Any) -> dict[str, Any]:
 
 
 def portable(model: Any) -> tuple[Any, Any]:
-    """`model` as a worker in any folder finds it, and a value that changes when its equations or ranges do."""
+    """`model` as a worker in any folder finds it, and a value that changes with its equations or ranges."""
     if isinstance(model, str):
         if model in FAMILIES or ".py" not in model:  # a name is not resolved here, which would load JAX
             return model, model
@@ -78,9 +78,22 @@ def portable(model: Any) -> tuple[Any, Any]:
     return sent, [repr(model), _hash(model, typical), prior.low, prior.centre, prior.high]
 
 
+def arrived(model: Any, settings: Mapping[str, Any]) -> Any:
+    """In a worker, the model that was sent, once it is clear that its fit takes the `settings`."""
+    model = resolve_model(model) if isinstance(model, str) else model
+    function = getattr(identify, model) if isinstance(model, str) else identify.ode
+    for name in settings:
+        choice(
+            name,
+            f"option of {function.__name__}",
+            [k for k in keywords(function) if k not in ("data", "model")],
+        )
+    return model
+
+
 def tabulate(
     title: str,
-    job: Callable[[Any], Mapping[str, Any]],
+    job: Job,
     recipe: Any,
     tasks: Sequence[Task],
     table: Place | None,
@@ -88,8 +101,7 @@ def tabulate(
 ) -> tuple[tuple[Row, ...], int]:
     """The row that `job` gives for each task, and how many of them an earlier batch had finished.
 
-    `recipe` is all that the job's results depend on, the tasks aside. If every task fails in the same words,
-    the fault is the job's, and is raised.
+    `recipe` is all that the job's results depend on, the tasks aside.
     """
     prefix = _digest(recipe)
     keyed = {_digest([prefix, task.argument, task.version]): task for task in tasks}
@@ -120,20 +132,13 @@ def tabulate(
                 write_table(rows(), table)
                 error.add_note(f"{count} of {len(keyed)} rows are in {table}; start it again to do the rest.")
             raise
-    if len(failures) == len(keyed) and len(causes := set(failures.values())) == 1:
-        message, refused = causes.pop()
-        raise (InputError if refused else FitError)(message)
-    if table is not None:
-        write_table(rows(), table)
+        if table is not None:
+            write_table(rows(), table)
     return rows(), resumed
 
 
-def journal_of(table: Place) -> Path:
-    return Path(f"{os.fspath(table)}.journal")
-
-
 def write_table(rows: Sequence[Row], path: Place) -> None:
-    """Write CSV that a spreadsheet opens as it is: marked as UTF-8, and with no text that reads as a formula."""
+    """Write CSV for a spreadsheet: marked as UTF-8, and with no text that reads as a formula."""
     names = dict.fromkeys(name for row in rows for name in row.params)
     parts = [("params", "{}"), ("std", "{} std"), *[("truth", "{} truth")] * any(row.truth for row in rows)]
     columns = [(part, name, title.format(name)) for name in names for part, title in parts]
@@ -168,7 +173,7 @@ def as_dicts(rows: Sequence[Row]) -> list[dict[str, Any]]:
 
 @contextmanager
 def _journal(table: Place | None) -> Iterator[tuple[dict[str, Any], Callable[[str, Any], None]]]:
-    """The rows finished so far by key, and the function that adds one. Each is a line of JSON, written at once."""
+    """The finished rows by key, and the function that adds one as a line of JSON, at once."""
     finished: dict[str, Any] = {}
     if table is None:
         yield finished, finished.__setitem__

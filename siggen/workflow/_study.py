@@ -1,7 +1,7 @@
-"""Monte Carlo study of a design: simulate and fit it many times, and see whether the error bars are honest."""
+"""Monte Carlo study of a design: simulate and fit it many times, and check the error bars."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
@@ -17,10 +17,10 @@ from siggen.core.errors import InputError
 from siggen.core.signal import Signal
 from siggen.core.text import table as text_table
 from siggen.workflow._batch import Batch
+from siggen.workflow._batch_paths import Place
 from siggen.workflow._batch_pool import Workers
-from siggen.workflow._batch_rows import Place, Task, by_name, fields_of, portable, tabulate
+from siggen.workflow._batch_rows import Task, arrived, by_name, fields_of, portable, tabulate
 from siggen.workflow._fit import fit_data
-from siggen.workflow._model import resolve_model
 
 MOST_TRIALS = 1_000_000
 
@@ -88,10 +88,9 @@ class Study(Batch):
         ]
         trials = len(self.rows) - len(self.failed)
         chance = 1.96 * np.sqrt(0.95 * 0.05 / trials)
-        return (
-            f"{text_table(['parameter', 'bias', 'spread', 'std error', 'coverage'], lines)}\n"
-            f"Over {trials} trials, honest 95% intervals cover {0.95 - chance:.0%} to {min(0.95 + chance, 1):.0%}."
-        )
+        low, high = max(0.95 - chance, 0), min(0.95 + chance, 1)
+        body = text_table(["parameter", "bias", "spread", "std error", "coverage"], lines)
+        return f"{body}\nOver {trials} trials, honest 95% intervals cover {low:.0%} to {high:.0%}."
 
 
 def study(
@@ -106,11 +105,11 @@ def study(
     table: Place | None = None,
     **where: Unpack[Workers],
 ) -> Study:
-    """Play `signal` on the equations of `model` from rest, add white `noise` (its standard deviation), and fit.
+    """Play `signal` on `model` from rest, add white noise of standard deviation `noise`, and fit.
 
     Parameters that `truth` does not give are drawn from the prior anew for each trial. Trial k depends on
-    `seed` and k alone, so any workers give the same rows. `settings` go to `identify.ode`; `table`, `workers`,
-    `scheduler` and `executor` are as in `fit_each`.
+    `seed` and k alone, so any workers give the same rows. `settings` go to `identify.ode`. `table`,
+    `workers`, `scheduler` and `executor` are as in `fit_each`.
     """
     if not isinstance(signal, Signal):
         raise InputError(f"A study cannot play this {type(signal).__name__}; give a Signal.")
@@ -122,22 +121,18 @@ def study(
     given = (levels, dict(truth or {}), dict(settings or {}), seed)
     recipe = [version("siggen-sysid"), identity, signal.values, signal.rate, signal.hold, given]
     tasks = [Task(f"trial {k + 1}", k) for k in range(trials)]
-    job = functools.partial(_trial, signal, sent, *given)
+    job = functools.partial(_trials, signal, sent, *given)
     return Study(*tabulate(f"Running {trials} trials", job, recipe, tasks, table, **where))
 
 
-def _trial(
-    signal: Signal,
-    model: Any,
-    noise: Array,
-    known: dict[str, float],
-    settings: dict[str, Any],
-    seed: int,
-    k: int,
-) -> dict[str, Any]:
-    model = resolve_model(model) if isinstance(model, str) else model
+def _trials(
+    signal: Signal, model: Any, noise: Array, known: dict[str, float], settings: dict[str, Any], seed: int
+) -> Callable[[int], dict[str, Any]]:
+    model = arrived(model, settings)
     if isinstance(model, str):
         raise InputError(f"A study needs equations, not {model}; give a built-in plant or FILE.py:NAME.")
+    if signal.channels != model.inputs:
+        raise InputError(f"The signal has {signal.channels} channels, and the model takes {model.inputs}.")
     if len(noise) not in (1, model.outputs):
         raise InputError(f"noise has {len(noise)} values for {model.outputs} outputs; give one, or one each.")
     for name, value in known.items():
@@ -147,12 +142,16 @@ def _trial(
             raise InputError(
                 f"The true {name} is {value!r}; give a number in its range, {low:g} to {high:g}."
             )
-    random = np.random.default_rng([seed, k])
-    drawn = model.prior.at(random.random((1, len(model.names))))[0]
-    truth = dict(zip(model.names, drawn.tolist(), strict=True)) | known
     periodic = signal.hold == "bandlimited"
     u = signal.values if periodic else np.vstack([signal.values, signal.values[-1]])
-    clean = models.simulate(model, truth, u, signal.rate, signal.hold).y
-    y = clean + noise * random.standard_normal(clean.shape)
-    data = Data(u, y, signal.rate, signal.hold, period=len(u) if periodic else None)
-    return fields_of(fit_data([data], model, settings)) | {"truth": truth}
+
+    def trial(k: int) -> dict[str, Any]:
+        random = np.random.default_rng([seed, k])
+        drawn = model.prior.at(random.random((1, len(model.names))))[0]
+        truth = dict(zip(model.names, drawn.tolist(), strict=True)) | known
+        clean = models.simulate(model, truth, u, signal.rate, signal.hold).y
+        y = clean + noise * random.standard_normal(clean.shape)
+        data = Data(u, y, signal.rate, signal.hold, period=len(u) if periodic else None)
+        return fields_of(fit_data([data], model, settings)) | {"truth": truth}
+
+    return trial

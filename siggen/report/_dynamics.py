@@ -1,0 +1,161 @@
+"""The sections in the frequency domain: the Bode plot, and the poles and zeros."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from siggen import identify, plots
+from siggen.core.checks import Array
+from siggen.core.errors import ModelError, SiggenError
+from siggen.report._subject import NO_FIT, Block, Subject, Table, picture, ratio, rounded
+
+MOST_SAMPLES = 1 << 20  # from which the response is measured
+MOST_CHANNELS = 3  # inputs, and outputs, in the Bode plot
+MOST_ROOTS = 60  # the roots of a longer polynomial, such as an impulse response's, say nothing
+
+
+def bode(subject: Subject) -> Iterator[Block]:
+    fit, curves = subject.fit, []
+    if subject.records:
+        try:
+            curves.append(identify.frequency_response(subject.longest[:MOST_SAMPLES]).curve())
+        except SiggenError as error:
+            yield f"No response could be measured. {error}"
+    measured = " over the response measured from the data" * len(curves)
+    caption = "The response measured from the data: for a nonlinear plant, its best linear approximation."
+    try:
+        linear = _linear(subject)
+    except ModelError as error:
+        yield str(error)
+    else:
+        hertz = np.geomspace(fit.rate / np.clip(fit.samples, 100, 1e5), 0.499 * fit.rate, 400)
+        band = fit.band_of(lambda theta: linear.response(theta, hertz))
+        curves.append(plots.Response(fit.label, hertz, band.value, band.width / 2**0.5))
+        caption = f"The model's response with its 95% band{measured}.{_about(subject)}"
+    if curves:
+        names, few = fit or subject.longest, slice(MOST_CHANNELS)
+        if max(len(names.inputs), len(names.outputs)) > MOST_CHANNELS:
+            caption += f" The first {MOST_CHANNELS} inputs and outputs are shown."
+            curves = [
+                plots.Response(c[0], c[1], c[2][:, few, few], c[3][:, few, few], *c[4:]) for c in curves
+            ]
+        yield picture(plots.bode(curves, names.inputs[few], names.outputs[few]), caption)
+
+
+def roots(subject: Subject) -> Iterator[Block]:
+    fit = subject.fit
+    try:
+        linear = _linear(subject)
+    except ModelError as error:
+        yield str(error)
+        return
+
+    def zeros_of(theta: Array) -> Array:
+        return (
+            linear.zeros(theta)
+            if isinstance(fit, identify.OdeFit)
+            else np.roots(linear.transfer(theta, 0, 0)[0])
+        )
+
+    if len(fit.names) > 2 * MOST_ROOTS or len(zeros_of(fit.theta)) > MOST_ROOTS:
+        yield "The model has too many poles and zeros for them to mean anything one by one."
+        return
+    finders = {"pole": _tracked(linear.poles, fit.theta), "zero": _tracked(zeros_of, fit.theta)}
+    poles, zeros = (fit.band_of(find) for find in finders.values())
+    if not len(poles.value) + len(zeros.value):
+        yield "The model is a gain with a delay, and has neither poles nor zeros."
+        return
+    figure = plots.roots(poles.value, poles.width, zeros.value, zeros.width, linear.continuous)
+    pair = f" The zeros are from {fit.inputs[0]} to {fit.outputs[0]}." * (len(fit.inputs + fit.outputs) > 2)
+    yield picture(figure, f"Each root within its 95% circle.{pair}{_about(subject)}")
+    rate = None if linear.continuous else fit.rate
+    rows = [row for kind, find in finders.items() for row in _modes(fit, kind, find, rate)]
+    yield Table(["root", "frequency (Hz)", "damping ratio", "time constant (s)", ""], rows, (0, 4))
+    yield from _gains(subject, linear, poles.value)
+
+
+def _linear(subject: Subject) -> Any:
+    """The fit's linear structure, or else a `ModelError` whose message stands in for the section."""
+    fit = subject.fit
+    if isinstance(fit, identify.LinearFit):
+        return fit.model
+    if not isinstance(fit, identify.OdeFit):
+        raise ModelError(
+            NO_FIT if fit is None else "A nonlinear black box has no transfer function, poles or zeros."
+        )
+    from siggen.report._linearised import Linearised
+
+    hold = subject.longest.hold if subject.records else None
+    try:
+        return Linearised(fit, _rest(subject), fit.rate, hold or fit.hold)
+    except ModelError as error:
+        raise ModelError(f"The model cannot be linearised: {error}.") from None
+
+
+def _rest(subject: Subject) -> Array:
+    return np.array(subject.setting("rest") or 0.0, float, ndmin=1)
+
+
+def _about(subject: Subject) -> str:
+    if not isinstance(subject.fit, identify.OdeFit):
+        return ""
+    level = ", ".join(f"{value:g}" for value in _rest(subject))
+    return f" The model is linearised at rest (input {level}); a nonlinear plant departs from that."
+
+
+def _tracked(find: Callable[[Array], Array], theta: Array) -> Callable[[Array], Array]:
+    """`find` with its roots kept in one order as the parameters move."""
+    first = find(theta).astype(complex)
+
+    def nearest(moved: Array) -> Array:
+        others = find(moved).astype(complex)
+        return others[np.abs(first[:, None] - others).argmin(axis=1)] if len(others) else first
+
+    return nearest
+
+
+def _modes(fit: Any, kind: str, find: Callable[[Array], Array], rate: float | None) -> Iterator[list[str]]:
+    """A row for each real root and each pair, slowest first. Roots in z are mapped to s by `rate`."""
+
+    def figures(theta: Array) -> Array:
+        s = find(theta)
+        s = s if rate is None else rate * np.log(s)
+        return np.array([np.abs(s) / (2 * np.pi), -s.real / np.abs(s), 1 / np.abs(s.real)])
+
+    at = find(fit.theta)
+    with np.errstate(all="ignore"):
+        band = fit.band_of(figures)
+    for i in np.argsort(band.value[0]):
+        hertz, damping, _ = band.value[:, i]
+        if at[i].imag < 0 or not np.isfinite(hertz):
+            continue
+        cells = [_within(*triple) for triple in zip(*(part[:, i] for part in band), strict=True)]
+        paired, outside = bool(at[i].imag > 0), "unstable" if kind == "pole" else "non-minimum phase"
+        if hertz < 1e-9 * fit.rate:
+            yield [kind, "0", "", "", "integrator" if kind == "pole" else "differentiator"]
+        else:
+            yield [
+                kind + " pair" * paired,
+                cells[0],
+                cells[1] * paired,
+                cells[2],
+                outside if damping < 0 else "",
+            ]
+
+
+def _gains(subject: Subject, linear: Any, poles: Array) -> Iterator[str]:
+    fit = subject.fit
+    if ((poles.real if linear.continuous else np.abs(poles) - 1) > -1e-9).any():
+        return
+    band = fit.band_of(lambda theta: linear.response(theta, np.zeros(1))[0].real)
+    said = [
+        f"{_within(*(part[i, j] for part in band))} {ratio(subject.unit(y), subject.unit(u))} from {u} to {y}"
+        for i, y in enumerate(fit.outputs[:MOST_CHANNELS])
+        for j, u in enumerate(fit.inputs[:MOST_CHANNELS])
+    ]
+    yield f"The steady-state gain is {'; '.join(said)}. Each ± is a 95% interval."
+
+
+def _within(value: float, std: float, width: float) -> str:
+    return f"{rounded(value, std)} ± {width:.2g}" if np.isfinite(width) and width else f"{value:.4g}"

@@ -1,0 +1,162 @@
+"""Gather what a report is about, from a folder or from results in memory, and write the page."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from siggen import identify, storage
+from siggen import report as pages
+from siggen.core.checks import choice
+from siggen.core.data import Data
+from siggen.core.errors import FitError, InputError, ModelError, StorageError
+from siggen.core.run import Run
+from siggen.storage._disk import replacing, writing
+from siggen.workflow._batch_paths import Place, find_runs
+from siggen.workflow._fit import Analysis, fit_files
+from siggen.workflow._fits import stored_model
+from siggen.workflow._model import FAMILIES, resolve_model
+
+_OF_THE_FIT = ("paths", "model", "settings", "validate", "against")  # the other options say how to read
+
+
+def report(
+    source: Any,
+    out: Place | None = None,
+    model: Any = None,
+    units: Mapping[str, str] | None = None,
+    **reading: Any,
+) -> "pages.Report":
+    """One self-contained HTML page about `source`, written to `out` if that is given.
+
+    `source` is the folder of a run, a stored fit or a campaign; a data file, with its `reading` options; or
+    an `Analysis`, a fit or a `Run`. A stored fit is shown as it is. Data without one are fitted first, by
+    `model` or else the best black box. No code is ever run from a folder, so a stored fit of the user's own
+    equations needs them as `model`. `units` names the units of parameters.
+    """
+    if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"The report {out} is a web page; give it a name that ends in .html.")
+    subject = _subject(source, model, reading)
+    for name in units or {}:
+        choice(name, "parameter", subject.fit.names if subject.fit else ())
+    page = pages.write(replace(subject, units=units or {}))
+    if out is None:
+        return page
+    path = Path(out)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as partial:
+        partial.write_text(page.html, encoding="utf-8", errors="replace")
+    return replace(page, path=path)
+
+
+def _subject(source: Any, model: Any, reading: Mapping[str, Any]) -> "pages.Subject":
+    if isinstance(source, Analysis):
+        return _analysed(source.fit.label, source, source.options.get("paths", ()))
+    if isinstance(source, identify.DynamicFit):
+        return pages.Subject(title=source.label, fit=source, records=source.data)
+    if isinstance(source, Run):
+        return _fitted(source.folder.name if source.folder else "A run", [source], model, reading)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(
+            f"There is no report on a {type(source).__name__}; give a folder, a dynamic fit or a Run."
+        )
+    path = Path(os.path.abspath(source))  # noqa: PTH100
+    if storage.has_fit(path) and path.name != "run.json":
+        return _stored(path, model)
+    return _fitted(path.name, find_runs(source), model, reading)
+
+
+def _fitted(title: str, paths: Sequence[Any], model: Any, options: Mapping[str, Any]) -> "pages.Subject":
+    """A run that cannot be fitted is still worth a page, which shows what was recorded."""
+    model = resolve_model(model) if isinstance(model, str) else model or "auto"
+    runs = _runs(paths)
+    try:
+        return _analysed(title, fit_files(paths, model, **options), paths)
+    except (FitError, InputError, StorageError) as error:
+        remarks = [str(error)]
+    try:
+        records = _records(paths, options)
+    except StorageError:
+        if all(run.complete for run in runs):
+            raise
+        records = []
+    return pages.Subject(title=title, records=records, runs=runs, sources=_names(paths), remarks=remarks)
+
+
+def _analysed(title: str, analysis: Analysis, paths: Sequence[Any]) -> "pages.Subject":
+    validation = analysis.validation
+    return pages.Subject(
+        title=title,
+        fit=analysis.fit,
+        records=analysis.fit.data,
+        scores=validation and {"fit": validation.fit},
+        validation=validation and max(validation.parts, key=lambda part: len(part.data)),
+        runs=_runs(paths),
+        **_described(paths, analysis.options),
+    )
+
+
+def _stored(path: Path, model: Any) -> "pages.Subject":
+    stored = storage.read_fit(path)
+    folder = path.parent if path.is_file() else path
+    title = folder.name if path.name == "fit.json" else path.stem if path.is_file() else path.name
+    options, results = stored["options"], stored["results"]
+    own = ["."] if (folder / "run.json").is_file() and (options or path.is_dir()) else []
+    paths = [Path(os.path.normpath(folder / name)) for name in options.get("paths", own)]
+    if model is not None and (stored["model"] is None or model in FAMILIES):
+        if model not in (options.get("model"), stored["fit"]["family"]):
+            if not paths:
+                raise InputError(f"{path} holds a fit without its data, so no other model can be fitted.")
+            kept = {name: value for name, value in options.items() if name not in _OF_THE_FIT[:3]}
+            return _fitted(title, paths, model, kept)
+        model = None
+    fit = identify.from_record(stored["fit"], stored_model(stored, model, needed=True))
+    if not isinstance(fit, identify.DynamicFit):
+        raise InputError(f"{path} holds a fit of a curve; a report is about a dynamic model.")
+    found: dict[str, Any] = {}
+    try:
+        found = {"records": _records(paths, options), "runs": _runs(paths)}
+        fit = replace(fit, data=tuple(found["records"]))
+        fit.tests  # noqa: B018  (data that no longer suit the fit are refused here)
+        if against := options.get("against"):
+            found["validation"] = fit.validate(storage.load_data(Path(paths[0], against)))
+    except ModelError:
+        raise
+    except InputError as error:
+        found["remarks"] = [f"Not all of its data are at hand. {error}"]
+    return pages.Subject(
+        title=title,
+        fit=fit,
+        scores=results.get("validation"),
+        held=results.get("intervals_hold"),
+        campaign=results.get("campaign"),
+        **found,
+        **_described(paths, options),
+    )
+
+
+def _records(paths: Sequence[Any], options: Mapping[str, Any]) -> list[Data]:
+    reading = {name: value for name, value in options.items() if name not in _OF_THE_FIT}
+    return [one for path in paths for one in storage.load_experiments(path, **reading)]
+
+
+def _runs(paths: Sequence[Any]) -> list[Run]:
+    return [
+        p if isinstance(p, Run) else storage.load(p) for p in paths if isinstance(p, Run) or storage.is_run(p)
+    ]
+
+
+def _names(paths: Sequence[Any]) -> list[str]:
+    """Without their folders, which are no business of the colleague who gets the page."""
+    return [Path(os.path.abspath(path)).name for path in paths if not isinstance(path, Run)]  # noqa: PTH100
+
+
+def _described(paths: Sequence[Any], options: Mapping[str, Any]) -> dict[str, Any]:
+    share = options.get("validate")
+    return {
+        "sources": _names(paths),
+        "validated_on": f"the last {share:.0%}, by a fit that never saw it" if share else "a fresh signal",
+        "options": {name: value for name, value in options.items() if name != "paths"},
+    }

@@ -18,7 +18,9 @@ RIVALS = (1, 2, 3, 4, 6, 8, 11, 15, 20)  # orders whose free run is tried agains
 CHOSEN_ON = 20_000  # samples
 
 
-def arx(data: Experiments, na: Order = None, nb: Order = None, nk: Order = None, **options: Unpack[Options]) -> LinearFit:
+def arx(
+    data: Experiments, na: Order = None, nb: Order = None, nk: Order = None, **options: Unpack[Options]
+) -> LinearFit:
     """Fit A(q) y(t) = B(q) u(t − nk) + offset + e(t), with `na` a's, `nb` b's and a delay of `nk` samples.
 
     `nb` and `nk` may be lists, one number an input; with several outputs, each order may be a table with one
@@ -48,9 +50,14 @@ def fit_arx(setting: Setting, equations: Sequence[Orders]) -> LinearFit:
             for i, orders in enumerate(equations)
         ]
 
-    require_excitation(setting, equations)
+    setting.require(equations)
     records, estimates = setting.records, None
-    if "trends" not in vars(setting) and records.offset and len(records.parts) == 1 and "drift" not in setting.options:
+    if (
+        "trends" not in vars(setting)
+        and records.offset
+        and len(records.parts) == 1
+        and "drift" not in setting.options
+    ):
         # The survey costs more than this fit, so it is asked about a drift only if the residuals hint at one.
         estimates = estimate(Trends(("offset",)))
         if not any(_slanted(one, orders, setting) for one, orders in zip(estimates, equations, strict=True)):
@@ -71,14 +78,19 @@ def arx_orders(setting: Setting, na: Table | None, nb: Table | None) -> list[Ord
     sample = setting.sampled(CHOSEN_ON)
     rivals = [
         [
-            one._replace(na=one.na if na else (n,) * setting.outputs, nb=one.nb if nb else (max(n, 1),) * setting.inputs)
+            one._replace(
+                na=one.na if na else (n,) * setting.outputs,
+                nb=one.nb if nb else (max(n, 1),) * setting.inputs,
+            )
             for one in best
         ]
         for n in RIVALS
         if n <= setting.survey.depth
     ]
     fits = [_quick(sample, equations) for equations in (best, *rivals)]
-    chosen = best_free_run(fits[0], [fit for fit in fits[1:] if np.isfinite(fit.covariance).all()], sample.records)
+    chosen = best_free_run(
+        fits[0], [fit for fit in fits[1:] if np.isfinite(fit.covariance).all()], sample.records
+    )
     return [best, *rivals][fits.index(chosen)]
 
 
@@ -96,11 +108,6 @@ def best_predictor(setting: Setting, na: Table | None = None, nb: Table | None =
     return chosen
 
 
-def require_excitation(setting: Setting, equations: Sequence[Orders]) -> None:
-    needs = [[nb and max(nb + nf, *n.na) for nb, nf in zip(n.nb, n.nf, strict=True)] for n in equations]
-    setting.records.require_excitation(list(map(max, zip(*needs, strict=True))))
-
-
 def _quick(setting: Setting, equations: Sequence[Orders]) -> LinearFit:
     parts = [Equation(setting.records, i, orders, setting.trends) for i, orders in enumerate(equations)]
     estimates = [one.regress(setting.criterion_of(i), coloured=False) for i, one in enumerate(parts)]
@@ -114,4 +121,8 @@ def _slanted(estimate: Estimate, orders: Orders, setting: Setting) -> bool:
     scale = 3 / len(ramp)
     if scale * (errors @ ramp) ** 2 > TREND / 4 * estimate.variance[0]:
         return True
-    return any(scale * (y @ ramp) ** 2 > 0.3 * (y @ y) for y, na in zip(setting.records.y, orders.na, strict=True) if na)
+    return any(
+        scale * (y @ ramp) ** 2 > 0.3 * (y @ y)
+        for y, na in zip(setting.records.y, orders.na, strict=True)
+        if na
+    )

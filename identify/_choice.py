@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from siggen.core.checks import Array
+from siggen.identify._estimate import Estimate
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._records import Records
 
@@ -16,9 +17,11 @@ def free_run_errors(fit: LinearFit, records: Records) -> Array:
     """The errors (samples, outputs) after a warm-up, each experiment's about its own mean; NaN where missing."""
     parts = []
     for one in records.parts:
-        warmup = min(50, len(one) // 4)
+        warmup = min(20, len(one) // 4)
         errors = (one.y - fit.simulate(one, warmup))[warmup:]
-        errors = np.where(np.isnan(one.y[warmup:]), np.nan, np.nan_to_num(errors, nan=1e100).clip(-1e100, 1e100))
+        errors = np.where(
+            np.isnan(one.y[warmup:]), np.nan, np.nan_to_num(errors, nan=1e100).clip(-1e100, 1e100)
+        )
         parts.append(errors - np.nanmean(errors, axis=0) * (len(records.parts) > 1))
     return np.vstack(parts)
 
@@ -36,13 +39,21 @@ def best_free_run(predictor: LinearFit, rivals: Sequence[LinearFit], records: Re
     least = np.nan_to_num(errors[int(np.argmin(losses))])
     turns = np.sum(np.diff(least, axis=0) ** 2, axis=0) / (np.sum(least**2, axis=0) + 1e-300)
     independent = len(least) * float(np.clip(turns / (4 - turns.clip(max=2)), 10 / len(least), 1).mean())
-    if losses[0] - min(losses) < max(WORTH, 3 / independent):
+    useless = min(losses) > np.log(0.95 * records.y.std(axis=1)).mean()
+    if useless or losses[0] - min(losses) < max(WORTH, 3 / independent):
         return predictor
     good = [fit for fit, loss in zip(fits, losses, strict=True) if loss <= min(losses) + WORTH / 2]
     return min(good, key=lambda fit: fit.dimension)
 
 
-def information(fit: LinearFit, inflation: float = 1.0) -> float:
-    """The Bayesian information criterion a sample. Coloured residuals raise its price by `inflation`."""
-    floor = 1e-7 * min(np.nanstd(one.y[:5000], axis=0).max() for one in fit.data)
-    return float(2 * np.log(fit.noise + floor).mean() + inflation * fit.dimension * math.log(fit.samples) / fit.samples)
+def prefers(new: Estimate, old: Estimate, extra: float, y: Array) -> bool:
+    """Whether `new`, with `extra` parameters more, has the lower Bayesian information criterion.
+
+    Coloured residuals make each parameter dearer, by the factor that they add to its variance.
+    """
+    floor = 1e-14 * np.var(y, axis=-1)
+    gain = (
+        float(np.log((old.variance + floor) / (new.variance + floor)).sum()) * new.samples / len(new.variance)
+    )
+    inflation = max((new if gain > 0 else old).inflation, 1.0)
+    return gain > extra * inflation * (math.log(new.samples) - 1)

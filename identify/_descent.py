@@ -39,10 +39,9 @@ class Quadratic:
             damping += (length / radius - 1) * length**2 / (move @ (move / (power + damping)))
         return move @ self.axes / self.scale
 
-    def inverse(self) -> Array:
-        """(RᵀR)⁻¹, on the directions that R sees."""
-        root = self.axes / self.strength[:, None] / self.scale
-        return root.T @ root
+    def root(self) -> Array:
+        """S such that S Sᵀ = (RᵀR)⁻¹, on the directions that R sees."""
+        return (self.axes / self.strength[:, None] / self.scale).T
 
 
 @dataclass
@@ -62,12 +61,18 @@ class Descent:
     iterations: int = 0
     converged: bool = False
 
-    def run(self, tolerance: float, iterations: int) -> Array:
-        """Step until less than the share `tolerance` of the cost is left to gain. Returns the residuals."""
+    def run(self, tolerance: float, iterations: int, stall: float = 0.0) -> Array:
+        """Step until less than the share `tolerance` of the cost is left to gain. Returns the residuals.
+
+        It also ends when five steps together have gained less than the share `stall`.
+        """
         cost, residuals = self.evaluate(self.theta)
         radius, earlier, seen = math.nan, math.inf, np.zeros(len(self.theta))
-        self.converged = False
+        self.converged, costs = False, []
         for _ in range(iterations):
+            costs.append(cost)
+            if stall and len(costs) > 5 and costs[-6] - cost < stall * cost:
+                break
             R, q = self.reduce(self.theta, residuals)
             if not np.isfinite(R.sum() + q.sum()):
                 return residuals

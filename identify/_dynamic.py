@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 Experiments: TypeAlias = Data | Sequence[Data]
 
 
-
 def experiments(data: Experiments) -> tuple[Data, ...]:
     """One experiment or several as a tuple, checked to have the same channels."""
     found = tuple(data) if isinstance(data, Sequence) else (data,)
@@ -44,7 +43,8 @@ class DynamicFit(Fit):
 
     `data` holds the experiments that it was fitted to; a stored fit has none. `feedback` is true if they
     were found to be under feedback, and None if nobody looked. `white` is true if the standard errors
-    assume white residuals, and false if they allow for colour.
+    assume white residuals, and false if they allow for colour. `ranking` lists, in JSON types, the fits that
+    this one was chosen from.
     """
 
     model: Any
@@ -54,6 +54,7 @@ class DynamicFit(Fit):
     data: tuple[Data, ...] = ()
     feedback: bool | None = None
     white: bool = False
+    ranking: tuple[dict[str, Any], ...] = ()
 
     unstored: ClassVar[tuple[str, ...]] = ("model", "data")
 
@@ -109,9 +110,13 @@ class DynamicFit(Fit):
     @cached_property
     def under_feedback(self) -> bool:
         """Whether the input that was fitted reacts to the output."""
-        from siggen.identify._survey import feedback
+        from siggen.identify._feedback import feedback
 
-        return bool(self.data) and feedback(self.data) if self.feedback is None else self.feedback
+        return (
+            bool(self.data) and feedback(self.data, self._delayed())
+            if self.feedback is None
+            else self.feedback
+        )
 
     @property
     def intervals_hold(self) -> bool:
@@ -146,6 +151,10 @@ class DynamicFit(Fit):
     def _noise_order(self) -> int:
         """The parameters of one output's noise model, which the whiteness test discounts."""
         return 0
+
+    def _delayed(self) -> bool:
+        """Whether the model is known to have no direct path from input to output."""
+        return False
 
     def _accept(self, data: Data) -> Data:
         (data,) = experiments([data])

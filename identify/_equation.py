@@ -9,7 +9,7 @@ a few filtered signals.
 
 from dataclasses import replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,6 +22,13 @@ from siggen.models._polynomial import Orders, monic
 from siggen.models._recursion import convolve, recur, stable
 
 TINY = 1e-100  # keeps a decaying response out of the subnormal numbers, which are slow
+ITERATIONS = 300
+HASTY = 30  # iterations for a model that is only being tried
+
+
+def ending(samples: int, iterations: int) -> dict[str, Any]:
+    """When to end a search: a hundredth of a standard error from the minimum, or when χ² has all but stopped."""
+    return {"tolerance": 1e-4 / samples, "stall": 0.1 / samples, "iterations": iterations, "rank": 1e-11}
 
 
 class Trends(NamedTuple):
@@ -46,7 +53,11 @@ class Equation:
 
         def pulses(first: int, count: int) -> list[int]:
             spans = records.spans if count else ()
-            return [k for span in spans for k in range(span.start + first, min(span.start + first + count, span.stop))]
+            return [
+                k
+                for span in spans
+                for k in range(span.start + first, min(span.start + first + count, span.stop))
+            ]
 
         self.kicks = [pulses(settled, nf) for nf in n.nf] + [pulses(settled + n.nd, n.nc)]
         self.cuts = np.cumsum([n.size, len(self.fixed), *map(len, self.kicks)]).tolist()
@@ -57,7 +68,7 @@ class Equation:
         a, b, c, d, f = self.orders.split(theta)
         amounts, *states = (theta[first:last] for first, last in pairwise(self.cuts))
         self.C, self.D, self.F = monic(c), monic(d), [monic(tail) for tail in f]
-        if not (stable(self.C) and all(stable(F, 1 + 10 / len(self.blank)) for F in self.F)):
+        if not (stable(self.C) and all(stable(F, 1 + 1 / len(self.blank)) for F in self.F)):
             return np.full(len(self.blank), np.inf)
         self.w = self.y[self.output].copy()
         for tail, y in zip(a, self.y, strict=True):
@@ -96,25 +107,41 @@ class Equation:
         for x, F, nf in zip(self.x, self.F, n.nf, strict=True):
             columns += lags(-whiten(recur(F, x)), nf) if nf else []
         for k, signal in enumerate(self.fixed):
-            columns.append((whiten(signal if k or self.carrier is None else recur(self.F[self.carrier], signal)), 0))
+            columns.append(
+                (whiten(signal if k or self.carrier is None else recur(self.F[self.carrier], signal)), 0)
+            )
         if any(self.kicks):
             pulse = np.full(samples, TINY)
             pulse[0] = 1
             for F, times in zip([*self.F, None], self.kicks, strict=True):
-                response = (recur(self.C, pulse) if F is None else whiten(recur(F, pulse))) if times else pulse
+                response = (
+                    (recur(self.C, pulse) if F is None else whiten(recur(F, pulse))) if times else pulse
+                )
                 columns += [(response, time) for time in times]
         return Lagged(columns, samples)
 
     def regress(self, criterion: Criterion, coloured: bool) -> Estimate:
         """The minimum where there is no C, D or F, and the error is linear in θ."""
         target = self.y[self.output] + self.blank
-        return self.reported(regress(self.regressors(), target, self._confined(criterion), coloured=coloured))
+        return self.reported(regress(self.regressors(), target, self.confined(criterion), coloured=coloured))
 
-    def regressors(self) -> Lagged:
-        """The Jacobian where there is no C, D or F."""
-        self.C = self.D = np.ones(1)
-        self.F, self.x = [self.C] * len(self.records.u), list(self.records.u)
-        return self.jacobian(self.C)
+    def regressors(self, signals: Array | None = None, whitener: Array | None = None) -> Lagged:
+        """The columns of A, B and the trends where there is no C, D or F.
+
+        They are made of `signals` (outputs and then inputs) instead of the records', and filtered, if so asked.
+        """
+        n, p = self.orders, len(self.y)
+        given = [*self.y, *self.records.u] if signals is None else list(signals)
+        sources = [*map(np.negative, given[:p]), *given[p:], *self.fixed]
+        if whitener is not None:
+            sources = [convolve(whitener, signal) for signal in sources]
+        lags = [range(1, na + 1) for na in n.na] + [
+            range(nk, nk + nb) for nk, nb in zip(n.nk, n.nb, strict=True)
+        ]
+        lags += [range(1)] * len(self.fixed)
+        return Lagged(
+            [(signal, k) for signal, own in zip(sources, lags, strict=True) for k in own], len(self.blank)
+        )
 
     def complete(self, coefficients: Array) -> tuple[float, Array]:
         """The least mean square error with these A, C, D and F, and the θ that has it."""
@@ -122,21 +149,34 @@ class Equation:
         errors = np.where(self.rows, self.residuals(theta), 0.0)
         if not np.isfinite(errors.sum()):
             return np.inf, theta
-        linear = [*np.concatenate(self.orders.split(np.arange(len(theta))).b), *range(self.cuts[0], len(theta))]
+        linear = [
+            *np.concatenate(self.orders.split(np.arange(len(theta))).b),
+            *range(self.cuts[0], len(theta)),
+        ]
         columns = self.jacobian(theta).columns
         if not linear:
             return float(errors @ errors), theta
-        best = Quadratic(*compress(Lagged([columns[k] for k in linear], len(errors)), errors, self.rows.astype(float)))
+        best = Quadratic(
+            *compress(Lagged([columns[k] for k in linear], len(errors)), errors, self.rows.astype(float))
+        )
         theta[linear] += best.step()
         return float(errors @ errors - best.target @ best.target) / max(self.rows.sum(), 1), theta
 
-    def minimise(self, theta: Array, criterion: Criterion, coloured: bool) -> Estimate:
-        criterion = self._confined(criterion)
+    def minimise(
+        self, theta: Array, criterion: Criterion, coloured: bool, iterations: int = ITERATIONS
+    ) -> Estimate:
+        criterion = self.confined(criterion)
         for _ in range(3 if self.orders.nc and self.records.missing[self.output].any() else 0):
             self._refill(theta)
             theta = solve(self.residuals, self.jacobian, theta, criterion, iterations=5).theta
-        tolerance = 1e-4 / len(self.blank)  # a hundredth of a standard error
-        found = solve(self.residuals, self.jacobian, theta, criterion, coloured=coloured, tolerance=tolerance, rank=1e-11)
+        found = solve(
+            self.residuals,
+            self.jacobian,
+            theta,
+            criterion,
+            coloured=coloured,
+            **ending(len(self.blank), iterations),
+        )
         return self.reported(found)
 
     def reported(self, estimate: Estimate) -> Estimate:
@@ -160,7 +200,7 @@ class Equation:
             theta[size], covariance = offset, substitute(covariance, size, slope)
         return replace(estimate, theta=theta, covariance=covariance, at_bound=estimate.at_bound[:count])
 
-    def _confined(self, criterion: Criterion) -> Criterion:
+    def confined(self, criterion: Criterion) -> Criterion:
         """`criterion` with its penalty on the polynomials only."""
         if not criterion.regularize:
             return criterion

@@ -20,7 +20,7 @@ from siggen.core.errors import FitError, InputError
 from siggen.identify import _losses
 from siggen.identify._colour import moment_covariance
 from siggen.identify._descent import RANK, Descent, Quadratic, column_sizes
-from siggen.identify._rows import Rows, compress, product
+from siggen.identify._rows import Mixed, Rows, compress, product
 
 Strength: TypeAlias = float | Literal["auto"]
 FOLDS = 5
@@ -53,13 +53,15 @@ class Estimate:
     """The minimum, and how far it can be trusted.
 
     `covariance` has infinite variance for each parameter that takes part in a row of `blind`: those rows are
-    the directions of θ that the data cannot see. `variance` is the noise variance of each output (at weight 1),
+    the directions of θ that the data cannot see. `spread` is a root of it within the directions that are
+    seen. `variance` is the noise variance of each output (at weight 1),
     `dimension` the effective number of parameters, and `inflation` the mean factor by which the residuals'
     colour raises the variance of the estimate.
     """
 
     theta: Array
     covariance: Array
+    spread: Array
     residuals: Array
     variance: Array
     samples: int
@@ -83,6 +85,7 @@ def solve(
     coloured: bool = False,
     scale: Array | None = None,
     tolerance: float = 1e-9,
+    stall: float = 0.0,
     iterations: int = 200,
     rank: float = RANK,
     exact: bool = False,
@@ -93,7 +96,8 @@ def solve(
     Several outputs are each weighted by their own residual variance. With `coloured`, the samples are in
     time order and the covariance allows for the residuals' autocorrelation. `scale` is the typical size of
     a step in each parameter, by default from the Jacobian. The search ends when the share `tolerance` of
-    the cost is left to gain. Singular values below the share `rank` count as blind. `exact` uses QR only.
+    the cost is left to gain, or five steps have gained less than the share `stall`.
+    Singular values below the share `rank` count as blind. `exact` uses QR only.
 
     >>> t = np.arange(4.0)
     >>> found = solve(lambda p: np.exp(-t / 2) - np.exp(-p * t), lambda p: (-t * np.exp(-p * t))[:, None], [1])
@@ -116,7 +120,7 @@ def solve(
 
         def descend() -> None:
             nonlocal latest
-            latest = search.run(tolerance, iterations)
+            latest = search.run(tolerance, iterations, stall)
 
         for _ in range(3 if latest[0].size > 1 else 1):
             problem.balance(latest)
@@ -276,20 +280,23 @@ class _Problem:
                 raise FitError("The model's derivatives are not finite where the search ended.")
             bend = float(np.mean(self.stage.weight(z))) if self.stage and self.delta else 1.0
             local = Quadratic(*self.penalised(R, q, theta, self.count * self.delta / bend), rank=rank)
-        inverse = local.inverse()
-        dimension = float(np.sum(R @ inverse * R)) if self.delta else float(len(local.strength))
+        # In the coordinates of `basis` the criterion is round, so that poor conditioning costs no digits.
+        basis = local.root()
+        shown = (R @ basis).T if self.delta else np.eye(len(local.strength))
+        dimension = float(np.sum(shown**2))
         spare = self.count / (self.count - dimension) if self.count > dimension + 1e-9 else math.nan
 
         relevant = 1.0 if self.relevant is None else self.relevant[self.seen]
         pull = (self.loss.influence(self.stage, z) if self.loss and self.stage else z) / relevant
         white = spare * (pull @ pull) / self.count
-        covariance = white * (inverse @ R.T @ R @ inverse if self.delta else inverse)
-        inflation = 1.0
+        spread, inflation = math.sqrt(white) * basis @ shown, 1.0
         if coloured or self.relevant is not None or r[0].size > 1:
             root = self.root if self.relevant is None else self.root * self.relevant
-            meat = spare * moment_covariance(jacobian, root, self.spread_out(pull, np.nan), coloured)
-            covariance = inverse @ meat @ inverse
-            inflation = float(np.sum(inverse * meat) / (white * dimension)) if white * dimension else 1.0
+            meat = moment_covariance(Mixed(jacobian, basis), root, self.spread_out(pull, np.nan), coloured)
+            power, axes = np.linalg.eigh(np.nan_to_num(meat))
+            spread = basis @ axes * np.sqrt(spare * np.maximum(power, 0))
+            inflation = float(spare * power.sum() / (white * dimension)) if white * dimension else 1.0
+        covariance = spread @ spread.T
         unseen = np.flatnonzero(np.linalg.norm(local.blind, axis=0) > max(1e-5, 10 * math.sqrt(rank)))
         covariance[unseen, unseen] = np.inf
 
@@ -300,6 +307,7 @@ class _Problem:
         return Estimate(
             theta=theta,
             covariance=covariance,
+            spread=spread,
             residuals=r,
             variance=spare * variance,
             samples=self.count,

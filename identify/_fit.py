@@ -140,7 +140,10 @@ class Fit:
     @property
     def label(self) -> str:
         """The family and its orders, as in ``arx(na=2, nb=1, nk=2)``."""
-        orders = ", ".join(f"{name}={value}" for name, value in self.orders.items())
+        orders = ", ".join(
+            f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
+            for name, value in self.orders.items()
+        )
         return f"{self.family}({orders})" if orders else self.family
 
     def __repr__(self) -> str:
@@ -157,7 +160,7 @@ class Fit:
         noise = ", ".join(f"{size:.3g}" for size in self.noise)
         heading = f"{self.label}, fitted to {self.samples} samples; residual standard deviation {noise}"
         body = table(["parameter", "value", "std error", "%"], rows)
-        return "\n".join([heading, "", body, "", *self.notes]).rstrip()
+        return "\n".join([heading, "", *([body, ""] if rows else []), *self.notes]).rstrip()
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"

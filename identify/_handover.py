@@ -26,7 +26,12 @@ def to_scipy(model: Linear, theta: Array, continuous: bool | None, pade: int) ->
 
 
 def to_control(
-    model: Linear, theta: Array, continuous: bool | None, pade: int, inputs: tuple[str, ...], outputs: tuple[str, ...]
+    model: Linear,
+    theta: Array,
+    continuous: bool | None,
+    pade: int,
+    inputs: tuple[str, ...],
+    outputs: tuple[str, ...],
 ) -> Any:
     try:
         import control
@@ -38,19 +43,23 @@ def to_control(
     return (control.ss if len(parts) == 4 else control.tf)(*parts, step, **names)
 
 
-def _matrices(model: Linear, theta: Array, continuous: bool | None, pade: int) -> tuple[tuple[Array, ...], float]:
+def _matrices(
+    model: Linear, theta: Array, continuous: bool | None, pade: int
+) -> tuple[tuple[Array, ...], float]:
     """(numerator, denominator) for one input and output, or else (A, B, C, D); and the time step, or 0."""
     single = (model.outputs, model.inputs) == (1, 1)
     if not (model.continuous if continuous is None else continuous):
         if single:
-            numerator, denominator = (Linear.transfer if model.continuous else type(model).transfer)(model, theta, 0, 0)
+            numerator, denominator = (Linear.transfer if model.continuous else type(model).transfer)(
+                model, theta, 0, 0
+            )
             return _in_z(numerator, denominator), 1 / model.rate
         if isinstance(model, Polynomial):
             model, places = model.plant()
             theta = theta[places]
         return model.realize(theta)[:4], 1 / model.rate
-    if isinstance(model, StateSpace):
-        A, B, C, D, _ = model.realize(theta)
+    if isinstance(model, StateSpace) and not any(model.delays):
+        A, B, C, D, _ = model.matrices(theta)
         return (*_unhold(A, B, model.rate), C, D), 0
     pairs = list(np.ndindex(model.outputs, model.inputs))
     channels = [_in_s(model, theta, i, j, whole(pade, "pade", 1, 20)) for i, j in pairs]
@@ -58,8 +67,13 @@ def _matrices(model: Linear, theta: Array, continuous: bool | None, pade: int) -
         return channels[0], 0
     from scipy.linalg import block_diag
 
-    A, B, C, D = (block_diag(*matrices) for matrices in zip(*(_companion(*one) for one in channels), strict=True))
-    gather, scatter = np.eye(model.outputs)[:, [i for i, _ in pairs]], np.eye(model.inputs)[[j for _, j in pairs]]
+    A, B, C, D = (
+        block_diag(*matrices) for matrices in zip(*(_companion(*one) for one in channels), strict=True)
+    )
+    gather, scatter = (
+        np.eye(model.outputs)[:, [i for i, _ in pairs]],
+        np.eye(model.inputs)[[j for _, j in pairs]],
+    )
     return (A, B @ scatter, gather @ C, gather @ D @ scatter), 0
 
 

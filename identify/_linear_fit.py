@@ -56,7 +56,10 @@ class LinearFit(DynamicFit):
 
     def zeros(self, output: int = 0, source: int = 0, level: float = 0.95) -> Band:
         """The zeros from input number `source` to output number `output`, counted from 0."""
-        pair = whole(output, "output", 0, len(self.outputs) - 1), whole(source, "source", 0, len(self.inputs) - 1)
+        pair = (
+            whole(output, "output", 0, len(self.outputs) - 1),
+            whole(source, "source", 0, len(self.inputs) - 1),
+        )
         return self._roots(lambda theta: np.roots(self.model.transfer(theta, *pair)[0]), level)
 
     def gain(self, level: float = 0.95) -> Band:
@@ -71,9 +74,13 @@ class LinearFit(DynamicFit):
         steps = np.ones((whole(samples, "samples", 1, 10**7), 1, 1)) * np.eye(len(self.inputs))
 
         def respond(theta: Array) -> Array:
-            system = self.model.system(np.where(np.arange(len(theta)) < len(self.model.coefficients), theta, 0.0))
+            system = self.model.system(
+                np.where(np.arange(len(theta)) < len(self.model.coefficients), theta, 0.0)
+            )
             rest = np.zeros(len(self.inputs)), np.zeros(len(system.constant))
-            return _plain(system.run(np.stack([system.forcing(u, *rest) for u in steps.swapaxes(0, 1)], axis=2)))
+            return _plain(
+                system.run(np.stack([system.forcing(u, *rest) for u in steps.swapaxes(0, 1)], axis=2))
+            )
 
         return self.band_of(respond, level)
 
@@ -98,19 +105,28 @@ class LinearFit(DynamicFit):
         """Gain and phase with their 95% band, over a `measured` frequency response if one is given."""
         hertz = np.geomspace(self.rate / max(self.samples, 100), 0.499 * self.rate, 400)
         band, shape = self.response(hertz), (-1, len(self.outputs), len(self.inputs))
-        curves = [plots.Response(self.label, hertz, band.value.reshape(shape), band.width.reshape(shape) / 2**0.5)]
-        return plots.saved(plots.bode([*([measured.curve()] if measured else []), *curves], self.inputs, self.outputs), path)
+        curves = [
+            plots.Response(self.label, hertz, band.value.reshape(shape), band.width.reshape(shape) / 2**0.5)
+        ]
+        return plots.saved(
+            plots.bode([*([measured.curve()] if measured else []), *curves], self.inputs, self.outputs), path
+        )
 
     def plot_step(self, samples: int | None = None, path: str | Path | None = None) -> Figure:
         """The step response with its 95% band."""
         band, shape = self.step(samples), (-1, len(self.outputs), len(self.inputs))
         t = np.arange(len(band.value)) / self.rate
-        return plots.saved(plots.steps(t, band.value.reshape(shape), band.width.reshape(shape), self.inputs, self.outputs), path)
+        return plots.saved(
+            plots.steps(t, band.value.reshape(shape), band.width.reshape(shape), self.inputs, self.outputs),
+            path,
+        )
 
     def plot_poles(self, path: str | Path | None = None) -> Figure:
         """The poles, and the zeros from the first input to the first output, each within a 95% circle."""
         poles, zeros = self.poles(), self.zeros()
-        return plots.saved(plots.roots(poles.value, poles.width, zeros.value, zeros.width, self.model.continuous), path)
+        return plots.saved(
+            plots.roots(poles.value, poles.width, zeros.value, zeros.width, self.model.continuous), path
+        )
 
     def warmup(self, samples: int) -> int:
         lags = max(len(self._system.P), *(delay + len(part) for delay, part in self._system.U))
@@ -140,6 +156,9 @@ class LinearFit(DynamicFit):
     def _noise_order(self) -> int:
         return int(np.count_nonzero(self._system.P[1:, -1]) + np.count_nonzero(self._system.E[1:, :, -1]))
 
+    def _delayed(self) -> bool:
+        return bool(np.min(self.orders.get("nk", 0)))
+
     def _simulate(self, data: Data, warmup: int) -> Array:
         grid = even(data)
         with np.errstate(all="ignore"):
@@ -160,13 +179,18 @@ class LinearFit(DynamicFit):
         system, p = self._system, len(self.outputs)
         rests = [np.zeros(len(self.inputs)), self.operating]
         if self._radius < 1 - 3 / self.samples:
-            rest_u = min(rests, key=lambda u: np.abs((system.steady(u)[-p:] - self.first) / (self.noise + 1e-300)).sum())
+            rest_u = min(
+                rests,
+                key=lambda u: np.abs((system.steady(u)[-p:] - self.first) / (self.noise + 1e-300)).sum(),
+            )
             rest_z = system.steady(rest_u)
         else:
             rest_u, rest_z = self.operating, system.steady(self.operating, self.first)
         forcing, level = system.forcing(data.u, rest_u, rest_z), rest_z[-p:]
         if warmup:
-            forcing += self._past(forcing[:MOST_WARMUP], data.y[: min(warmup, MOST_WARMUP)] - level, len(data))
+            forcing += self._past(
+                forcing[:MOST_WARMUP], data.y[: min(warmup, MOST_WARMUP)] - level, len(data)
+            )
         return _Start(system, forcing, level)
 
     def _past(self, forcing: Array, y: Array, samples: int) -> Array:

@@ -38,19 +38,27 @@ def even(data: Data) -> Data:
     on = np.abs(at[before] - grid) <= JITTER
 
     def between(values: Array) -> Array:
-        return np.where(on[:, None], values[before], np.column_stack([np.interp(grid, at, v) for v in values.T]))
+        return np.where(
+            on[:, None], values[before], np.column_stack([np.interp(grid, at, v) for v in values.T])
+        )
 
     def driving(values: Array) -> Array:
         if data.hold != "zoh":
             return between(values)
-        area = np.vstack([np.zeros(values.shape[1]), np.cumsum(values * np.diff(at, append=at[-1] + 2)[:, None], 0)])
+        area = np.vstack(
+            [np.zeros(values.shape[1]), np.cumsum(values * np.diff(at, append=at[-1] + 2)[:, None], 0)]
+        )
         edges = np.append(grid, len(grid)), np.append(at, at[-1] + 2)
-        return np.column_stack([np.diff(np.interp(*edges, total)) for total in area.T])  # each interval's mean
+        return np.column_stack(
+            [np.diff(np.interp(*edges, total)) for total in area.T]
+        )  # each interval's mean
 
     y = np.where((on | (at[after] - at[before] < 1.9))[:, None], between(data.y), np.nan)
     note = f"The samples are uneven, and were interpolated onto an even grid at {data.rate:g} Hz."
     reference = None if data.reference is None else driving(data.reference)
-    return data.replace(u=driving(data.u), y=y, reference=reference, times=None, period=None, notes=(*data.notes, note))
+    return data.replace(
+        u=driving(data.u), y=y, reference=reference, times=None, period=None, notes=(*data.notes, note)
+    )
 
 
 class Records:
@@ -65,7 +73,9 @@ class Records:
         parts = [self._lead_in(one) if lead_in else one for one in self.data]
         for one in parts:
             if not math.isclose(one.rate, self.rate, rel_tol=1e-3):
-                raise InputError(f"One experiment is at {self.rate:g} Hz and one at {one.rate:g} Hz; use one rate.")
+                raise InputError(
+                    f"One experiment is at {self.rate:g} Hz and one at {one.rate:g} Hz; use one rate."
+                )
         self.parts = tuple(parts)
         self.spans = [slice(*ends) for ends in pairwise(accumulate(map(len, parts), initial=0))]
         self.u = np.ascontiguousarray(np.concatenate([one.u.T for one in parts], axis=1))
@@ -75,6 +85,8 @@ class Records:
         if self.gaps:
             self._bridge()
         self.u_mean, self.y_mean = self.u.mean(axis=1), self.y.mean(axis=1)
+        # The input at rest: zero, unless the records lie to one side of it.
+        self.operating = self.u_mean * ((self.u.min(axis=1) > 0) | (self.u.max(axis=1) < 0))
         if offset:
             self.u -= self.u_mean[:, None]
             self.y -= self.y_mean[:, None]
@@ -119,7 +131,11 @@ class Records:
             size = max(most // len(self.parts), 2000)
             blocks = range(0, max(len(one) - size, 0) + 1, size // 2)
             scale = np.where(spread := np.ptp(one.u, axis=0), spread, 1.0)
-            moves = [(one.u[k : k + size : 4].std(axis=0) / scale).sum() * np.isfinite(one.y[k : k + size : 4]).mean() for k in blocks]
+            moves = [
+                (one.u[k : k + size : 4].std(axis=0) / scale).sum()
+                * np.isfinite(one.y[k : k + size : 4]).mean()
+                for k in blocks
+            ]
             first = blocks[int(np.argmax(moves >= 0.9 * np.max(moves)))]
             pieces.append(one[first : first + size])
         return Records(pieces, self.offset)
@@ -131,11 +147,17 @@ class Records:
             tries = (u[: 8 * order + 100], u, u[::4], u[::16], u[::128])
             found = 0
             for stretch in tries:
-                if (found := max(found, excitation_order(stretch[:, None], order) if order and len(stretch) > 1 else 0)) >= order:
+                if (
+                    found := max(
+                        found, excitation_order(stretch[:, None], order) if order and len(stretch) > 1 else 0
+                    )
+                ) >= order:
                     break
             else:
                 if len(u) < 2 * order:
-                    raise InputError(f"{len(u)} samples are too few for {order} coefficients; give more data.")
+                    raise InputError(
+                        f"{len(u)} samples are too few for {order} coefficients; give more data."
+                    )
                 remedy = (
                     "lower the orders, or use a richer input, such as a PRBS"
                     if found

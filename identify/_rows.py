@@ -46,6 +46,18 @@ class Lagged:
         return block.T
 
 
+class Mixed:
+    """The rows of `jacobian` @ `mixing`."""
+
+    def __init__(self, jacobian: Rows, mixing: Array) -> None:
+        self.jacobian, self.mixing = jacobian, mixing
+        self.shape = (*jacobian.shape[:-1], mixing.shape[1])
+
+    def __getitem__(self, rows: slice) -> Array:
+        block = self.jacobian[rows]
+        return (self.mixing.T @ block.T).T if block.ndim == 2 else block @ self.mixing
+
+
 def stretches(shape: tuple[int, ...], first: int = 0, last: int | None = None) -> Iterator[slice]:
     """Slices that cut the samples from `first` to `last` into blocks."""
     last = shape[0] if last is None else last

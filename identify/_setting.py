@@ -13,11 +13,12 @@ from siggen.core.errors import InputError
 from siggen.identify._dynamic import Experiments
 from siggen.identify._equation import Trends
 from siggen.identify._estimate import Criterion, Estimate, Strength
+from siggen.identify._feedback import DOUBT, evidence
 from siggen.identify._fit import findings
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._losses import LossName
 from siggen.identify._records import Records
-from siggen.identify._survey import Survey, feedback, onsets
+from siggen.identify._survey import Survey, onsets
 from siggen.models._linear import Linear
 from siggen.models._polynomial import Orders, Polynomial
 
@@ -52,7 +53,10 @@ class Setting:
             choice(name, "option", Options.__annotations__)
         self.options = options
         self.criterion = Criterion(
-            options.get("weights"), options.get("relevance"), options.get("loss", "squares"), options.get("regularize", 0.0)
+            options.get("weights"),
+            options.get("relevance"),
+            options.get("loss", "squares"),
+            options.get("regularize", 0.0),
         )
         plain = self.criterion.weights is None and self.criterion.relevance is None
         self.records = Records(data, options.get("offset", True), lead_in=plain)
@@ -61,9 +65,12 @@ class Setting:
             raise InputError(f"drift is {options['drift']!r}; give True, False or 'auto'.")
         for name, y in zip(self.records.data[0].outputs, self.records.y, strict=True):
             if y[0] == y[-1] and not np.ptp(y):
-                raise InputError(f"The output {name} never changes, so there is nothing to fit; check the channel.")
+                raise InputError(
+                    f"The output {name} never changes, so there is nothing to fit; check the channel."
+                )
         self.nk = self.table(nk, "nk", self.inputs, LONGEST)
         self.notes: list[str] = []
+        self._samples: dict[int, Setting] = {}
 
     def table(self, order: Order, name: str, channels: int, most: int = HIGHEST) -> Table | None:
         """An order as given (one number, one a channel, or one an output and channel) for each equation."""
@@ -73,7 +80,9 @@ class Setting:
             return [(whole(order, name, 0, most),) * channels] * self.outputs
         try:
             given = np.array(order, dtype=object)
-            full = np.broadcast_to(given[:, None] if channels == 1 and given.ndim == 1 else given, (self.outputs, channels))
+            full = np.broadcast_to(
+                given[:, None] if channels == 1 and given.ndim == 1 else given, (self.outputs, channels)
+            )
         except ValueError:
             raise InputError(
                 f"{name} is {order!r}; give one number, a list of {channels}, or {self.outputs} such lists."
@@ -92,7 +101,11 @@ class Setting:
     @cached_property
     def loop(self) -> bool:
         given = self.options.get("feedback")
-        return feedback(self.records.parts, self.survey) if given is None else bool(given)
+        if given is not None:
+            return bool(given)
+        found = evidence(self.records.parts, self.survey, delayed=bool(self.nk) and min(self.first) > 0)
+        self.notes += [DOUBT] * (found == "doubtful")
+        return found == "feedback"
 
     @cached_property
     def trends(self) -> Trends:
@@ -110,30 +123,51 @@ class Setting:
         records = self.records.sample(most)
         if records is self.records and not self.criterion.regularize:
             return self
-        other = Setting(records.parts, offset=records.offset, loss=self.criterion.loss)
-        vars(other).update(nk=self.nk, first=self.first, loop=self.loop, trends=self.trends)
-        return other
+        if most not in self._samples:
+            self._samples[most] = Setting(records.parts, offset=records.offset, loss=self.criterion.loss)
+            vars(self._samples[most]).update(nk=self.nk, first=self.first, loop=self.loop, trends=self.trends)
+        return self._samples[most]
+
+    def require(self, equations: Sequence[Orders]) -> None:
+        """Refuse orders that the input is too poor for."""
+        needs = [[nb and max(nb + nf, *n.na) for nb, nf in zip(n.nb, n.nf, strict=True)] for n in equations]
+        self.records.require_excitation(list(map(max, zip(*needs, strict=True))))
+
+    def supports(self, orders: Orders) -> bool:
+        """Whether a search may try these orders: the input is rich enough, with five samples a parameter."""
+        try:
+            self.require([orders])
+        except InputError:
+            return False
+        lost = len(self.records.parts) * (max(orders.nk) + 2 * orders.size)
+        return 5 * orders.size + lost <= len(self.records) - self.records.missing.sum(axis=1).max() * (
+            1 + max(orders.na) + orders.nd
+        )
 
     def criterion_of(self, output: int) -> Criterion:
         """The criterion for one output's equation."""
         if self.outputs == 1:
             return self.criterion
         given = {"weights": self.criterion.weights, "relevance": self.criterion.relevance}
-        own: dict[str, Any] = {k: np.asarray(v)[:, output] for k, v in given.items() if np.shape(v)[1:] == (self.outputs,)}
+        own: dict[str, Any] = {
+            k: np.asarray(v)[:, output] for k, v in given.items() if np.shape(v)[1:] == (self.outputs,)
+        }
         return replace(self.criterion, **own)
 
-    def result(self, family: str, model: Linear, estimate: Estimate, orders: Mapping[str, Any], white: bool) -> LinearFit:
+    def result(
+        self, family: str, model: Linear, estimate: Estimate, orders: Mapping[str, Any], white: bool
+    ) -> LinearFit:
         records, notes = self.records, [*self.records.notes, *self.notes]
         first = records.data[0]
         if "drift" in model.trends and self.options.get("drift", "auto") == "auto":
             notes.append("The output drifts, so a slope in time was fitted too; drift=False leaves it out.")
         if self.trends.levels:
-            notes.append("The experiments lie at different levels. Each got its own; the offset is the first's.")
+            notes.append(
+                "The experiments lie at different levels. Each got its own; the offset is the first's."
+            )
         if not all(one.aligned for one in records.data):
             notes.append("The instruments' own delay is unknown, and is part of this model's delay.")
         kept = {name: value for name, value in self.options.items() if name not in ("weights", "relevance")}
-        around = [u[:1000] + mean * records.offset for u, mean in zip(records.u, records.u_mean, strict=True)]
-        away = [min(u.min(), mean) > 0 or max(u.max(), mean) < 0 for u, mean in zip(around, records.u_mean, strict=True)]
         return LinearFit(
             family=family,
             model=model,
@@ -145,7 +179,7 @@ class Setting:
             white=white,
             orders=orders,
             options=kept,
-            operating=records.u_mean * away,
+            operating=records.operating,
             first=records.y[:, 0] + records.y_mean * records.offset,
             **findings(estimate, model.names, tuple(notes)),
         )

@@ -1,7 +1,7 @@
 """A first look at the records through one long ARX model.
 
 A long ARX model comes close to any linear plant with any noise, in open or closed loop, and all its shorter
-models are solved from one matrix of sums. It finds trends, delays, ARX orders and feedback, and gives
+models are solved from one matrix of sums. It finds trends, delays and ARX orders, and gives
 the iterative families their start.
 """
 
@@ -12,10 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from siggen.core.checks import Array
-from siggen.core.data import Data
 from siggen.identify._colour import autoregression
 from siggen.identify._records import Records
-from siggen.identify._residuals import explained
 from siggen.identify._rows import Lagged, gram, product
 from siggen.models._polynomial import Orders, Parts
 from siggen.models._recursion import convolve
@@ -48,7 +46,9 @@ class Survey:
         fixed = [*map(records.trend, names), *(records.levels() if records.offset else [])]
         columns = [(signal, 0) for signal in fixed]
         columns += [(y, lag) for lag in range(self.depth + 1) for y in records.y]
-        columns += [(u, start + lag) for u, start in zip(records.u, first, strict=True) for lag in range(lags + 1)]
+        columns += [
+            (u, start + lag) for u, start in zip(records.u, first, strict=True) for lag in range(lags + 1)
+        ]
         places = np.arange(len(columns))
         self.y_places = places[len(fixed) :][: (self.depth + 1) * p].reshape(-1, p)  # by lag and output
         self.u_places = places[-m * (lags + 1) :].reshape(m, -1)  # by input and lag
@@ -71,7 +71,9 @@ class Survey:
 
     def everything(self, direct: bool = True) -> list[int]:
         """The columns of the long model; without `direct`, less the inputs at lag 0."""
-        inputs = [row[int(not direct and not start) :] for row, start in zip(self.u_places, self.first, strict=True)]
+        inputs = [
+            row[int(not direct and not start) :] for row, start in zip(self.u_places, self.first, strict=True)
+        ]
         return [*self.fixed, *self.y_places[1:].ravel(), *np.concatenate(inputs)]
 
     def long_model(self, output: int, direct: bool = True) -> tuple[Parts, Array]:
@@ -85,11 +87,18 @@ class Survey:
     @cached_property
     def variance(self) -> float:
         """The log of the long model's residual variance, averaged over the outputs."""
-        left = [self.solve(i, self.everything())[1] * self.size[k] ** 2 for i, k in enumerate(self.y_places[0])]
+        left = [
+            self.solve(i, self.everything())[1] * self.size[k] ** 2 for i, k in enumerate(self.y_places[0])
+        ]
         return float(np.log(left).mean() - math.log(max(self.count - len(self.square), 1)))
 
     def search(
-        self, output: int, na: Sequence[int] | None, nb: Sequence[int] | None, nk: Sequence[int] | None, loop: bool
+        self,
+        output: int,
+        na: Sequence[int] | None,
+        nb: Sequence[int] | None,
+        nk: Sequence[int] | None,
+        loop: bool,
     ) -> Orders:
         """The ARX orders with the least Bayesian information criterion; those that are given stay.
 
@@ -99,7 +108,10 @@ class Survey:
         past = self.y_places[1 : self.depth + 1]
         base = self.fixed + ([] if na is None else [k for i, n in enumerate(na) for k in past[:n, i]])
         past = past.ravel() if na is None else past[:0, 0]
-        chosen = [row[int(loop and not start and nk is None) :] for row, start in zip(self.u_places, self.first, strict=True)]
+        chosen = [
+            row[int(loop and not start and nk is None) :]
+            for row, start in zip(self.u_places, self.first, strict=True)
+        ]
         order = 0
         for j in list(range(m)) * min(m, 2):
             lags, others = self.u_places[j], [k for i, row in enumerate(chosen) if i != j for k in row]
@@ -107,11 +119,18 @@ class Survey:
             # What is left of the sums of input j and the output after each further lag of the outputs.
             lower = np.linalg.cholesky(self.square[np.ix_(places, places)])[-len(lags) - 1 :]
             steps = lower[:, len(base) + len(others) : -len(lags) - 1].T[::-1]
-            left = np.concatenate([[lower[:, -len(lags) - 1 :] @ lower[:, -len(lags) - 1 :].T], steps[:, :, None] * steps[:, None]])
+            left = np.concatenate(
+                [
+                    [lower[:, -len(lags) - 1 :] @ lower[:, -len(lags) - 1 :].T],
+                    steps[:, :, None] * steps[:, None],
+                ]
+            )
             left = np.cumsum(left, axis=0)[::-p]
             best = (math.inf, 0, 0, 0)
             least = 1 if nb is None else nb[j]
-            for skip in range(int(loop and not self.first[j]), len(lags) - max(least, 1) + 1) if nk is None else [0]:
+            for skip in (
+                range(int(loop and not self.first[j]), len(lags) - max(least, 1) + 1) if nk is None else [0]
+            ):
                 last = np.linalg.cholesky(left[:, skip:, skip:])[:, -1]
                 share = np.maximum(np.cumsum(last[:, ::-1] ** 2, axis=1)[:, ::-1], FLOOR)  # by na and nb
                 sizes = p * np.arange(len(share))[:, None] + np.arange(share.shape[1])
@@ -121,8 +140,13 @@ class Survey:
                 best = min(best, (score[a, b], int(a), int(b) + least, skip))
             _, order, count, skip = best
             chosen[j] = lags[skip : skip + count]
-        delays = [start + int(row[0] - lags[0] if len(row) else 0) for start, row, lags in zip(self.first, chosen, self.u_places, strict=True)]
-        return Orders((order,) * p if na is None else tuple(na), tuple(map(len, chosen)), tuple(delays), (0,) * m)
+        delays = [
+            start + int(row[0] - lags[0] if len(row) else 0)
+            for start, row, lags in zip(self.first, chosen, self.u_places, strict=True)
+        ]
+        return Orders(
+            (order,) * p if na is None else tuple(na), tuple(map(len, chosen)), tuple(delays), (0,) * m
+        )
 
     def _keep(self, columns: list[int]) -> bool:
         """Drop these trend columns unless some output clearly needs them."""
@@ -161,30 +185,3 @@ def onsets(records: Records) -> list[int]:
             if (later := Survey(records, trial).variance) < variance - 10 / len(records):
                 first, variance = trial, later
     return first
-
-
-def feedback(data: Sequence[Data], survey: Survey | None = None) -> bool:
-    """Whether the input reacts to the output: a reference is given, or the noise shows up in later inputs.
-
-    The test regresses what is new in the input on the earlier residuals of a long ARX model.
-    """
-    if any(one.reference is not None for one in data):
-        return True
-    if all(one.period for one in data):
-        return False
-    if survey is None or len(survey.records) > 1.5 * LOOKED_AT:
-        records = (survey.records if survey else Records(data)).sample(LOOKED_AT)
-        survey = Survey(records, survey.first if survey else onsets(records))
-    records = survey.records
-    for i, y in enumerate(records.y):
-        # A controller that acts within the sample can be mistaken for a direct path, and the other way round.
-        errors = survey.long_model(i)[1]
-        if errors @ errors <= 1e-9 * (y @ y):
-            errors = survey.long_model(i, direct=False)[1]
-        for u in records.u if errors @ errors > 1e-9 * (y @ y) else ():
-            fresh = whitened(u)
-            if fresh.std() > 1e-4 * u.std():
-                share, chance = explained(np.where(survey.rows, fresh, np.nan), errors, range(1, 9))
-                if chance < 1e-5 and share > 0.005:
-                    return True
-    return False

@@ -84,7 +84,9 @@ class Validation:
         """The tests of the one-step prediction errors on the scored stretch."""
         data, fit, rows = self.data, self.model, slice(self.start, self.start + EXAMINED)
         errors = data.y - self.predicted if self.steps == 1 else fit.residuals(data, self.warmup)
-        return examine(errors[rows], data.u[rows], data.y[rows], fit.inputs, fit.outputs, 0, fit.under_feedback)
+        return examine(
+            errors[rows], data.u[rows], data.y[rows], fit.inputs, fit.outputs, 0, fit.under_feedback
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The scores in JSON types."""
@@ -102,7 +104,9 @@ class Validation:
 
     def __str__(self) -> str:
         scores = zip(self.model.outputs, self.fit, self.rmse, self.prediction_fit, strict=True)
-        rows = [[name, _percent([free]), f"{rms:.3g}", _percent([ahead])] for name, free, rms, ahead in scores]
+        rows = [
+            [name, _percent([free]), f"{rms:.3g}", _percent([ahead])] for name, free, rms, ahead in scores
+        ]
         heading = ["output", "free-run fit", "free-run RMS error", f"{self.steps}-step prediction"]
         colour = "white" if self.tests.white else "not white"
         link = "uncorrelated" if self.tests.uncorrelated else "correlated"
@@ -119,7 +123,9 @@ class Validation:
     def plot_residuals(self, path: str | Path | None = None) -> Figure:
         """The residuals' autocorrelation and their correlation with each input, with 99% bands."""
         t = self.tests
-        return plots.saved(plots.correlations(t.autocorrelation, t.crosscorrelation, t.band, t.inputs, t.outputs), path)
+        return plots.saved(
+            plots.correlations(t.autocorrelation, t.crosscorrelation, t.band, t.inputs, t.outputs), path
+        )
 
 
 def validate(fit: DynamicFit, data: Data, start: int, warmup: int | None, steps: int) -> Validation:
@@ -162,7 +168,7 @@ def compare(
     fits: Iterable[DynamicFit], data: Data, start: int = 0, *, warmup: int | None = None, steps: int = 1
 ) -> Comparison:
     """Rank `fits` on `data` from sample `start`: by free run, or under feedback by prediction error."""
-    from siggen.identify._survey import feedback
+    from siggen.identify._feedback import feedback
 
     fits = list(fits)
     if not fits:
@@ -186,4 +192,6 @@ def _overlay(data: Data, scored: Iterable[Validation]) -> Figure:
         return [f"{name} ({data.units[name]})" if data.units.get(name) else name for name in names]
 
     runs = [plots.FreeRun(one.model.label, one.simulated, one.fit) for one in scored]
-    return plots.outputs(data.t, data.u, data.y, runs, titles(data.inputs), titles(data.outputs), scored[0].start)
+    return plots.outputs(
+        data.t, data.u, data.y, runs, titles(data.inputs), titles(data.outputs), scored[0].start
+    )

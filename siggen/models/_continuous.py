@@ -68,7 +68,11 @@ class Continuous(Linear):
         """b, a (without its leading 1) and the dead time of one G."""
         k = output * self.inputs + source
         own = theta[k * self.size : (k + 1) * self.size]
-        return own[self.order :][: self.zeros + 1], own[: self.order], own[-1] if self.estimated else self.delays[k]
+        return (
+            own[self.order :][: self.zeros + 1],
+            own[: self.order],
+            own[-1] if self.estimated else self.delays[k],
+        )
 
     def sampled(self, b: Any, a: Any, delay: Any, whole: int, xp: Any = np) -> tuple[Any, Any, Any, Any, int]:
         """(Φ, Γ, C, D, first) of x⁺ = Φ x + Σ Γ[i] u[k − first − i], y = C x + Σ D[i] u[k − first − i].
@@ -112,7 +116,9 @@ class Continuous(Linear):
             states, lags = slice(k * n, (k + 1) * n), U[j][1][first - U[j][0] :]
             P[1, states, states], P[0, inner + i, states] = -phi, -c
             lags[1 : taps + 1, states], lags[:taps, inner + i] = gamma, direct
-        offset, drift = (np.concatenate([np.zeros(inner), self.trend(theta, name)]) for name in ("offset", "drift"))
+        offset, drift = (
+            np.concatenate([np.zeros(inner), self.trend(theta, name)]) for name in ("offset", "drift")
+        )
         return System(P, E, U, offset, drift / self.rate)
 
     def realize(self, theta: Any, xp: Any = np) -> Realization:

@@ -47,7 +47,10 @@ class Linear(ABC):
 
     @cached_property
     def names(self) -> tuple[str, ...]:
-        return (*self.coefficients, *(self._prefix(i) + name for name in self.trends for i in range(self.outputs)))
+        return (
+            *self.coefficients,
+            *(self._prefix(i) + name for name in self.trends for i in range(self.outputs)),
+        )
 
     def radius(self, theta: Array) -> float:
         """The factor by which the slowest transient shrinks, or grows, in one sample."""

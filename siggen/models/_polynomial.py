@@ -65,7 +65,9 @@ class Polynomial(Linear):
 
     def __post_init__(self) -> None:
         frozen = (Orders(*(n if isinstance(n, int) else tuple(n) for n in one)) for one in self.equations)
-        vars(self).update(equations=tuple(frozen), outputs=len(self.equations), inputs=len(self.equations[0][1]))
+        vars(self).update(
+            equations=tuple(frozen), outputs=len(self.equations), inputs=len(self.equations[0][1])
+        )
 
     @cached_property
     def coefficients(self) -> tuple[str, ...]:
@@ -76,7 +78,11 @@ class Polynomial(Linear):
         return tuple(
             self._prefix(i) + name
             for i, n in enumerate(self.equations)
-            for name in each("a", n.na, "y") + each("b", n.nb, "u") + each("c", (n.nc,)) + each("d", (n.nd,)) + each("f", n.nf, "u")
+            for name in each("a", n.na, "y")
+            + each("b", n.nb, "u")
+            + each("c", (n.nc,))
+            + each("d", (n.nd,))
+            + each("f", n.nf, "u")
         )
 
     def parts(self, theta: Any) -> list[Parts]:
@@ -159,5 +165,7 @@ class Polynomial(Linear):
         if sum(orders.na) > orders.na[output]:
             bare, places = self.plant()
             return Linear.transfer(bare, theta[places], output, source)
-        numerator = np.concatenate([np.zeros(orders.nk[source]), part.b[source] if orders.nb[source] else [0.0]])
+        numerator = np.concatenate(
+            [np.zeros(orders.nk[source]), part.b[source] if orders.nb[source] else [0.0]]
+        )
         return numerator, np.convolve(monic(part.a[output]), monic(part.f[source]))

@@ -61,7 +61,9 @@ class System:
         """e, and y with each missing sample replaced by its prediction, where e is zero."""
         missing, p = np.isnan(y), self.outputs
         known = forcing - _apply(self.P[:, :, -p:], np.where(missing, 0.0, y))
-        swapped = np.hstack([np.zeros((len(y), len(self.constant) - p), bool), missing]) if missing.any() else None
+        swapped = (
+            np.hstack([np.zeros((len(y), len(self.constant) - p), bool), missing]) if missing.any() else None
+        )
         solved = recur(np.concatenate([self.P[:, :, :-p], self.E], axis=2), known, self.P, swapped)[:, -p:]
         return np.where(missing, 0.0, -solved), np.where(missing, solved, y)
 
@@ -76,7 +78,9 @@ class System:
         """Forcings (samples, n, kinds) within the first `count` samples that any unknown past amounts to."""
         reach = [np.abs(self.P).sum(axis=2)]
         reach += [np.pad(np.abs(part), ((max(delay, 0), 0), (0, 0))) for delay, part in self.U]
-        memory = np.max([(np.arange(len(part))[:, None] * (part > 0)).max(axis=0, initial=0) for part in reach], axis=0)
+        memory = np.max(
+            [(np.arange(len(part))[:, None] * (part > 0)).max(axis=0, initial=0) for part in reach], axis=0
+        )
         times, rows = np.nonzero(np.arange(count)[:, None] < memory)
         kicks = np.zeros((times.max(initial=0) + 1, len(memory), len(times)))
         kicks[times, rows, np.arange(len(times))] = 1

@@ -25,7 +25,9 @@ class Picture(Figure):
         return buffer.getvalue()
 
 
-def panels(heights: list[float], columns: int = 1, width: float = 9.0, share: Any = "col") -> tuple[Figure, Any]:
+def panels(
+    heights: list[float], columns: int = 1, width: float = 9.0, share: Any = "col"
+) -> tuple[Figure, Any]:
     """A figure with a grid of axes (rows, columns). `heights` and `width` are in inches."""
     figure = Picture(figsize=(width, sum(heights) + 0.7), dpi=110, layout="constrained")
     grid = figure.subplots(len(heights), columns, sharex=share, squeeze=False, height_ratios=heights)

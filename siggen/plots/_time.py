@@ -45,7 +45,13 @@ def outputs(
             line(below, t, y[:, i] - shown, color=colour, linewidth=0.7)
         if start > len(t) / 10:
             top.axvspan(t[0], t[start], color="black", alpha=0.06, linewidth=0, label="not scored")
-        top.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=3 if len(runs) == 1 else 2, frameon=False, fontsize=9)
+        top.legend(
+            loc="lower left",
+            bbox_to_anchor=(0, 1),
+            ncols=3 if len(runs) == 1 else 2,
+            frameon=False,
+            fontsize=9,
+        )
         top.set_ylabel(literal(name))
         below.set_ylabel("error")
     for panel, name, values in zip(axes[2 * len(outputs) :], inputs, u.T, strict=True):
@@ -56,7 +62,9 @@ def outputs(
     return figure
 
 
-def correlations(auto: Array, cross: Array, band: float, inputs: Sequence[str], outputs: Sequence[str]) -> Figure:
+def correlations(
+    auto: Array, cross: Array, band: float, inputs: Sequence[str], outputs: Sequence[str]
+) -> Figure:
     """For each output's residuals: `auto` (lags, outputs) and `cross` (lags, outputs, inputs) within ± `band`."""
     figure, grid = panels([2.2] * len(outputs), 1 + len(inputs))
     lags = np.arange(len(auto))

@@ -1,0 +1,125 @@
+"""Impulse responses, regularised by the belief that they are smooth and die away."""
+
+import math
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
+
+from siggen.core.checks import Array
+from siggen.identify._arx import arx_orders, fit_arx
+from siggen.identify._descent import Quadratic
+from siggen.identify._dynamic import Experiments
+from siggen.identify._equation import Equation
+from siggen.identify._estimate import Estimate
+from siggen.identify._linear_fit import LinearFit
+from siggen.identify._pem import without_noise
+from siggen.identify._rows import compress
+from siggen.identify._setting import Options, Order, Setting
+from siggen.models._polynomial import Orders
+
+MOST_TAPS = 400  # of all inputs together, unless more are asked for
+NOISE_ORDER = 10  # of the noise model that is fitted alongside under feedback
+
+
+def fir(data: Experiments, nb: Order = None, nk: Order = None, **options: Unpack[Options]) -> LinearFit:
+    """Fit y(t) = b1 u(t − nk) + … + b_nb u(t − nk − nb + 1) + offset + noise. By default it runs until it settles.
+
+    The b's have the prior covariance c·α^((i+j)/2)·ρ^|i−j|, with c, α and ρ from the greatest marginal
+    likelihood. The standard errors include what that prior leaves uncertain. `regularize=0` is plain least
+    squares, and any other number is the weight δ of this prior.
+    """
+    setting = Setting(data, nk, **options)
+    taps, delays = setting.table(nb, "nb", setting.inputs), setting.nk
+    if taps is None or delays is None:
+        sample = setting.sampled(20_000)
+        rough = arx_orders(sample, None, None)
+        delays = delays or [orders.nk for orders in rough]
+        model = fit_arx(sample, rough)
+        settling = 6 / max(1 - model.model.radius(model.theta), 1e-6) + max(
+            max(orders.nb) for orders in rough
+        )
+        room = min(MOST_TAPS, min(map(len, setting.records.parts)) // 4) // setting.inputs
+        taps = taps or [(max(int(min(settling, room)), 1),) * setting.inputs] * setting.outputs
+    zeros = (0,) * setting.outputs, (0,) * setting.inputs
+    equations = [Orders(zeros[0], nb, nk, zeros[1]) for nb, nk in zip(taps, delays, strict=True)]
+    if options.get("regularize", "auto") == 0:
+        setting.require(equations)
+    else:
+        setting.records.require_excitation([1] * setting.inputs)
+    if setting.loop:
+        setting.notes.append(
+            "Because of feedback, the plant was estimated by prediction error, with a noise model."
+        )
+    estimates = [_estimate(setting, i, orders) for i, orders in enumerate(equations)]
+    return setting.polynomial("fir", equations, estimates, "nb nk", white=False)
+
+
+def _estimate(setting: Setting, output: int, orders: Orders) -> Estimate:
+    equation = Equation(setting.records, output, orders, setting.trends)
+    criterion, strength = setting.criterion_of(output), setting.options.get("regularize", "auto")
+    count, d = int(equation.rows.sum()), orders.size
+    if strength:
+        y = equation.y[output] * equation.rows
+        R, q = compress(equation.regressors(), y, equation.rows.astype(float))
+        # With the trends first, the rest of the triangle is the problem that they leave.
+        triangle = np.linalg.qr(np.column_stack([R[:, d:], R[:, :d], q]), mode="r")[
+            len(q) - d :, len(q) - d :
+        ]
+        unexplained = max(y @ y - q @ q, 1e-14 * (y @ y))
+        R, q = triangle[:, :d], triangle[:, d]
+        root, variance = _prior(R, q, unexplained, count, orders.nb, setting.records.u.std(axis=1))
+        delta = 1 / (variance * count) if strength == "auto" else strength
+        criterion = replace(criterion, regularize=delta, penalty=np.linalg.inv(root))
+    if setting.loop:
+        noisy = Equation(setting.records, output, orders._replace(nd=NOISE_ORDER), setting.trends)
+        if strength:
+            criterion = replace(criterion, penalty=np.pad(np.linalg.inv(root), ((0, 0), (0, NOISE_ORDER))))
+            whitener = setting.survey.long_model(output)[1]
+            if strength == "auto":
+                criterion = replace(criterion, regularize=delta * min(whitener @ whitener / unexplained, 1.0))
+        start = noisy.complete(np.zeros(noisy.orders.size))[1]
+        found = without_noise(noisy.minimise(start, criterion, coloured=False), noisy.orders)
+    else:
+        found = equation.regress(criterion, coloured=True)
+    if not strength:
+        return found
+    pull = math.sqrt(count * found.delta) * np.linalg.inv(root)
+    spread = Quadratic(np.vstack([R, pull]), np.zeros(2 * d)).root()
+    bias = spread @ (pull @ spread).T
+    return replace(
+        found, covariance=found.covariance + np.pad(found.variance * bias @ bias.T, (0, len(found.theta) - d))
+    )
+
+
+def _prior(
+    R: Array, q: Array, unexplained: float, count: int, taps: tuple[int, ...], sizes: Array
+) -> tuple[Array, float]:
+    """A root of the prior's covariance, and the factor on it (in noise variances) that makes the data likeliest."""
+    from scipy.linalg import block_diag
+
+    def root(decay: float, smoothness: float) -> Array:
+        blocks = []
+        for n, size in zip(taps, sizes, strict=True):
+            lag = np.subtract.outer(np.arange(n), np.arange(n))
+            steps = np.where(np.arange(n) > 0, math.sqrt(1 - smoothness**2), 1.0)
+            envelope = np.exp(-decay * np.arange(n) / max(taps))[:, None] / (size or 1.0)
+            blocks.append(envelope * np.where(lag >= 0, smoothness ** np.abs(lag), 0.0) * steps)
+        return block_diag(*blocks)
+
+    def judge(shape: tuple[float, float]) -> tuple[float, float]:
+        """−2 log likelihood at the best factor, with the noise variance profiled out."""
+        shaped = R @ root(*shape)
+        power, axes = np.linalg.eigh(shaped @ shaped.T)
+        factors = np.logspace(-2, 14, 161) / power[-1]
+        gains = 1 + np.outer(factors, np.maximum(power, 0))
+        scores = count * np.log(unexplained + ((q @ axes) ** 2 / gains).sum(axis=1)) + np.log(gains).sum(
+            axis=1
+        )
+        return scores.min(), factors[scores.argmin()]
+
+    decays = np.geomspace(0.5, 25, 10).tolist()  # of the envelope over the whole response, in nepers
+    shape = min(((decay, 0.8) for decay in decays), key=judge)
+    shape = min(((shape[0], smoothness) for smoothness in (0.0, 0.5, 0.8, 0.9, 0.97, 0.99, 0.998)), key=judge)
+    shape = min(((shape[0] * factor, shape[1]) for factor in (0.5, 0.7, 1.0, 1.3)), key=judge)
+    return root(*shape), judge(shape)[1]

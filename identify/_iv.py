@@ -1,0 +1,115 @@
+"""The ARX structure by instrumental variables: unbiased whatever the colour of the noise."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
+
+from siggen.core.checks import Array
+from siggen.core.data import Data
+from siggen.identify._arx import arx, fit_arx
+from siggen.identify._choice import best_free_run
+from siggen.identify._colour import autoregression
+from siggen.identify._descent import column_sizes
+from siggen.identify._dynamic import Experiments
+from siggen.identify._equation import Equation
+from siggen.identify._estimate import Estimate, regress
+from siggen.identify._linear_fit import LinearFit
+from siggen.identify._pem import choose_orders, fit_polynomial
+from siggen.identify._rows import Lagged, Mixed, gram, product
+from siggen.identify._setting import Options, Order, Setting
+from siggen.models._polynomial import Orders
+from siggen.models._recursion import convolve
+
+ROUNDS = 4
+
+
+def iv(
+    data: Experiments, na: Order = None, nb: Order = None, nk: Order = None, **options: Unpack[Options]
+) -> LinearFit:
+    """Fit A(q) y(t) = B(q) u(t − nk) + offset + noise of any colour. Orders left out are chosen from the data.
+
+    The instruments are the regressors as they would be with no noise: simulated from the input, or under
+    feedback from `Data.reference`. Data and instruments are filtered to whiten the noise, and the estimate
+    is repeated with better instruments. Under feedback with no reference there are no instruments, and
+    the model is estimated by prediction error.
+    """
+    setting = Setting(data, nk, **options)
+    referenced = all(one.reference is not None for one in setting.records.parts)
+    if setting.loop and not referenced:
+        return fit_polynomial(setting, "iv", {"na": na, "nb": nb})
+    tables = {"na": setting.table(na, "na", setting.outputs), "nb": setting.table(nb, "nb", setting.inputs)}
+    if None in (*tables.values(), setting.nk):
+        equations = [orders._replace(nc=0) for orders in choose_orders(setting, tables | {"nc": None})]
+    else:
+        equations = choose_orders(setting, tables)
+    fit = fit_arx(setting, equations)
+    records, signals = setting.records, None
+    if setting.loop:
+        setting.notes.append("Because of feedback, the instruments were made from the reference.")
+        signals = _from_reference(records.parts)
+    elif fit.model.radius(fit.theta) >= 1:
+        fit = best_free_run(fit, [arx(records.parts, feedback=False)], records)
+    estimates: Sequence[Estimate | None] = [None] * setting.outputs
+    fits: list[LinearFit] = []
+    for _ in range(ROUNDS):
+        if signals is None or (not setting.loop and fit.model.radius(fit.theta) < 1):
+            signals = np.vstack(
+                [np.hstack([fit.simulate(one, fit.warmup(len(one))), one.u]) for one in records.parts]
+            ).T
+        centred = signals - records.offset * np.concatenate([records.y_mean, records.u_mean])[:, None]
+        pairs = enumerate(zip(equations, estimates, strict=True))
+        found = [_instrumented(setting, i, orders, centred, last) for i, (orders, last) in pairs]
+        fit, estimates = setting.polynomial("iv", equations, found, "na nb nk", white=False), found
+        fits.append(fit)
+    # Weak instruments can tip a lightly damped pole over the unit circle; an earlier round may have kept it in.
+    return (
+        fit
+        if setting.loop or fit.model.radius(fit.theta) < 1
+        else best_free_run(fit, fits, records.sample(20_000))
+    )
+
+
+def _from_reference(parts: Sequence[Data]) -> Array:
+    """The part of each output and input that the reference explains: (outputs + inputs, samples)."""
+    rows = []
+    for k in range(parts[0].y.shape[1] + parts[0].u.shape[1]):
+        loops = [
+            Data(one.reference, np.hstack([one.y, one.u])[:, k], one.rate)
+            for one in parts
+            if one.reference is not None
+        ]
+        fit = arx(loops, feedback=False)
+        rows.append(np.vstack([fit.simulate(one) for one in loops])[:, 0])
+    return np.array(rows)
+
+
+def _instrumented(
+    setting: Setting, output: int, orders: Orders, clean: Array, last: Estimate | None
+) -> Estimate:
+    """Two-stage least squares, on data filtered by the whitener of the `last` estimate's residuals."""
+    equation = Equation(setting.records, output, orders, setting.trends)
+    whitener = np.ones(1) if last is None else autoregression(last.residuals)
+    plain, raw = equation.regressors(), equation.y[output] + equation.blank
+    samples, target = len(raw), convolve(whitener, raw)
+    while np.isfinite(target).sum() < np.isfinite(raw).sum() / 2:  # a long filter widens every gap
+        whitener = autoregression(raw if last is None else last.residuals, len(whitener) // 2 - 1)
+        target = convolve(whitener, raw)
+
+    regressors, instruments = equation.regressors(None, whitener), equation.regressors(clean, whitener)
+    d, seen = regressors.shape[1], np.isfinite(target)
+    criterion = equation.confined(setting.criterion_of(output))
+    root = seen.astype(float)
+    for factor in (criterion.weights, criterion.relevance):
+        root = root if factor is None else root * np.sqrt(np.ravel(factor))
+    square, _ = gram(Lagged([*instruments.columns, *regressors.columns], samples), np.zeros(samples), root)
+    size = column_sizes(np.sqrt(square.diagonal()[None, :d]))[:, None]
+    mixing = np.linalg.lstsq(square[:d, :d] / size / size.T, square[:d, d:] / size, 1e-14)[0] / size
+    projected, theta = Mixed(instruments, mixing), np.zeros(d)
+    # With this target, the residuals that weigh the samples and set the covariance are the equation's own.
+    for _ in range(2 if criterion.loss == "squares" else 4):
+        shifted = target - product(regressors, theta) + product(projected, theta)
+        found = regress(projected, shifted, criterion, coloured=True)
+        theta = found.theta
+    return equation.reported(replace(found, residuals=raw - product(plain, theta)))

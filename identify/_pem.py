@@ -1,0 +1,229 @@
+"""ARMAX, output-error and Box-Jenkins models, by minimising the prediction error."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Unpack
+
+import numpy as np
+
+from siggen.core import progress
+from siggen.core.errors import FitError
+from siggen.identify._arx import best_predictor
+from siggen.identify._choice import best_free_run, prefers
+from siggen.identify._dynamic import Experiments
+from siggen.identify._equation import HASTY, ITERATIONS, Equation
+from siggen.identify._estimate import Estimate
+from siggen.identify._linear_fit import LinearFit
+from siggen.identify._setting import Options, Order, Setting, Table
+from siggen.identify._starts import renoised, starts
+from siggen.models._polynomial import Orders
+
+STARTED_ON = 10_000  # samples on which orders are chosen and a model is started
+HIGHEST = 12  # order that is tried
+PATIENCE = 3  # orders that are tried beyond the best so far
+
+
+def armax(
+    data: Experiments,
+    na: Order = None,
+    nb: Order = None,
+    nc: Order = None,
+    nk: Order = None,
+    **options: Unpack[Options],
+) -> LinearFit:
+    """Fit A(q) y(t) = B(q) u(t − nk) + offset + C(q) e(t). Orders left out are chosen from the data.
+
+    The noise shares the plant's poles, so this family also fits an unstable plant under feedback.
+    """
+    setting = Setting(data, nk, **options)
+    return fit_polynomial(setting, "armax", {"na": na, "nb": nb, "nc": nc})
+
+
+def oe(
+    data: Experiments, nb: Order = None, nf: Order = None, nk: Order = None, **options: Unpack[Options]
+) -> LinearFit:
+    """Fit y(t) = B(q)/F(q) u(t − nk) + offset + noise, the model with the best free run for its orders.
+
+    The noise may have any colour: the standard errors allow for it. Under feedback, where the plain estimate
+    is biased, a noise model is fitted alongside and then left out.
+    """
+    setting = Setting(data, nk, **options)
+    return fit_polynomial(setting, "oe", {"nb": nb, "nf": nf})
+
+
+def bj(
+    data: Experiments,
+    nb: Order = None,
+    nc: Order = None,
+    nd: Order = None,
+    nf: Order = None,
+    nk: Order = None,
+    **options: Unpack[Options],
+) -> LinearFit:
+    """Fit y(t) = B(q)/F(q) u(t − nk) + offset + C(q)/D(q) e(t), with separate models of plant and noise.
+
+    It is the most precise family for a stable plant under coloured noise, in open or closed loop.
+    """
+    setting = Setting(data, nk, **options)
+    return fit_polynomial(setting, "bj", {"nb": nb, "nc": nc, "nd": nd, "nf": nf})
+
+
+def fit_polynomial(setting: Setting, family: str, given: dict[str, Order]) -> LinearFit:
+    """The model with the polynomials in `given`. If it has no noise model, it borrows one under feedback."""
+    shown, noiseless = " ".join([*given, "nk"]), "nc" not in given
+    borrowed = noiseless and setting.loop
+    if borrowed:
+        given = given | {"nc": None, "nd": None}
+        setting.notes.append(
+            "Because of feedback, the plant was estimated by prediction error, with a noise model."
+        )
+    channels = {"na": setting.outputs, "nb": setting.inputs, "nf": setting.inputs, "nc": 1, "nd": 1}
+    tables = {name: setting.table(order, name, channels[name]) for name, order in given.items()}
+    equations = choose_orders(setting, tables)
+    setting.require(equations)
+    estimates = [estimate(setting, i, orders) for i, orders in enumerate(equations)]
+    if borrowed:
+        estimates = list(map(without_noise, estimates, equations))
+        equations = [orders._replace(nc=0, nd=0) for orders in equations]
+    return setting.polynomial(family, equations, estimates, shown, white=not noiseless)
+
+
+def estimate(setting: Setting, output: int, orders: Orders, iterations: int = ITERATIONS) -> Estimate:
+    """One output's equation at its minimum. A long record is started from the minimum on a part of it."""
+    equation = Equation(setting.records, output, orders, setting.trends)
+    sample = setting.sampled(STARTED_ON)
+    coloured = not (orders.nc or orders.nd)
+    if sample is not setting:
+        guesses = [estimate(sample, output, orders, iterations).theta[: orders.size]]
+    else:
+        guesses = starts(equation, setting.survey)
+    cost, theta = min(map(equation.complete, guesses), key=lambda pair: pair[0])
+    if sample is setting and any(orders.nf) and not coloured and not setting.loop and math.isfinite(cost):
+        cost, theta = min(
+            (cost, theta), equation.complete(renoised(equation, theta)), key=lambda pair: pair[0]
+        )
+    if not math.isfinite(cost):
+        raise FitError(
+            "No stable starting model was found; try other orders, or armax for an unstable plant."
+        )
+    return equation.minimise(theta, setting.criterion_of(output), coloured, iterations)
+
+
+def without_noise(found: Estimate, orders: Orders) -> Estimate:
+    """The estimate without the coefficients of C and D."""
+    parts = orders.split(np.arange(orders.size))
+    kept = np.setdiff1d(np.arange(len(found.theta)), [*parts.c, *parts.d])
+    return replace(
+        found,
+        theta=found.theta[kept],
+        covariance=found.covariance[np.ix_(kept, kept)],
+        at_bound=found.at_bound[kept],
+    )
+
+
+def choose_orders(setting: Setting, tables: dict[str, Table | None]) -> list[Orders]:
+    """The orders of each output's equation: as given in `tables`, and found from the data where None."""
+    free = [name for name, table in {**tables, "nk": setting.nk}.items() if table is None]
+    delays = setting.nk or [orders.nk for orders in best_predictor(setting)]
+
+    def rung(output: int, order: int) -> Orders:
+        def each(name: str, count: int) -> tuple[int, ...]:
+            table = tables.get(name, [(0,) * count] * setting.outputs)
+            return table[output] if table else (order,) * count
+
+        m = setting.inputs
+        return Orders(
+            each("na", setting.outputs),
+            each("nb", m),
+            delays[output],
+            each("nf", m),
+            *each("nc", 1),
+            *each("nd", 1),
+        )
+
+    if not free:
+        return [rung(i, 0) for i in range(setting.outputs)]
+    sample = setting.sampled(STARTED_ON)
+    searches = [_Search(sample, i, free) for i in range(setting.outputs)]
+    for i, search in enumerate(searches):
+        search.run([rung(i, order) for order in range(1, HIGHEST + 1)])
+    best = [search.best for search in searches]
+    if setting.loop:
+        return best
+    ladders = [search.ladder for search in searches] if len(searches) > 1 else [list(searches[0].tried)]
+    rivals = [list(level) for level in zip(*ladders, strict=False)]
+    fits = [
+        sample.polynomial(
+            "", level, [search.tried[n] for search, n in zip(searches, level, strict=True)], "", True
+        )
+        for level in (best, *rivals)
+    ]
+    return [best, *rivals][fits.index(best_free_run(fits[0], fits[1:], sample.records))]
+
+
+class _Search:
+    """Climb a ladder of orders, and then change one order at a time for as long as that helps."""
+
+    def __init__(self, setting: Setting, output: int, free: Sequence[str]) -> None:
+        self.setting, self.output, self.free = setting, output, free
+        self.tried: dict[Orders, Estimate] = {}
+        self.ladder: list[Orders] = []
+
+    def run(self, rungs: Sequence[Orders]) -> None:
+        self.best = rungs[0]
+        self.setting.require([self.best])
+        self.tried[self.best] = estimate(self.setting, self.output, self.best, HASTY)
+        for orders in dict.fromkeys(rungs):
+            progress.report("Choosing the orders")
+            self.improves(orders)
+            if orders not in self.tried:
+                break
+            self.ladder.append(orders)
+            if len(self.ladder) > self.ladder.index(self.best) + PATIENCE:
+                break
+        while any(map(self.improves, self.neighbours())):
+            pass
+
+    def improves(self, orders: Orders) -> bool:
+        if orders in self.tried or not self.setting.supports(orders):
+            return False
+        try:
+            self.tried[orders] = estimate(self.setting, self.output, orders, HASTY)
+        except FitError:
+            return False
+        sizes = orders.size + orders.nk.count(0) / 2, self.best.size + self.best.nk.count(0) / 2
+        better = prefers(
+            self.tried[orders],
+            self.tried[self.best],
+            sizes[0] - sizes[1],
+            self.setting.records.y[self.output],
+        )
+        self.best = orders if better else self.best
+        return better
+
+    def neighbours(self) -> Iterator[Orders]:
+        best, earliest = self.best, int(self.setting.loop)
+        moves = [
+            {"nk": 1, "nb": -1},
+            {"nb": -1, "nf": -1},
+            {"nc": -1, "nd": -1},
+            {"na": -1, "nb": -1, "nc": -1},
+        ]
+        moves += [{name: -1} for name in ("nb", "nf", "na", "nc", "nd", "nk")]
+        for sign in (1, -1):
+            for move in (move for move in moves if all(name in self.free for name in move)):
+                for j in range(len(best.nb) if {"nb", "nk", "nf"} & move.keys() else 1):
+                    changed = best._asdict()
+                    for name, step in move.items():
+                        old = changed[name]
+                        if isinstance(old, int):
+                            changed[name] = old + sign * step
+                        else:
+                            changed[name] = tuple(
+                                n + sign * step * (name == "na" or k == j) for k, n in enumerate(old)
+                            )
+                    new = Orders(**changed)
+                    if min(*new.na, *new.nf, new.nc, new.nd) >= 0 and (new.nb == best.nb or new.nb[j] > 0):
+                        if new.nk == best.nk or new.nk[j] >= earliest:
+                            yield new

@@ -1,0 +1,196 @@
+"""Continuous-time transfer functions with a dead time."""
+
+import math
+from dataclasses import replace
+from typing import Any, NamedTuple, Unpack
+
+import numpy as np
+
+from siggen.core import progress
+from siggen.core.checks import Array, choice, positive, whole
+from siggen.core.errors import FitError, InputError
+from siggen.core.waveform import HOLDS, Hold
+from siggen.identify._arx import best_predictor
+from siggen.identify._choice import best_free_run, prefers
+from siggen.identify._dynamic import Experiments
+from siggen.identify._equation import HASTY, ITERATIONS
+from siggen.identify._estimate import Estimate
+from siggen.identify._linear_fit import LinearFit
+from siggen.identify._pem import STARTED_ON, estimate
+from siggen.identify._setting import Options, Setting, join
+from siggen.identify._tf_equation import Transfer
+from siggen.models._continuous import Continuous
+from siggen.models._polynomial import Orders, monic
+
+HIGHEST = 8  # number of poles that is tried
+
+
+class _Shape(NamedTuple):
+    poles: int
+    zeros: int
+    hold: Hold
+
+
+def tf(
+    data: Experiments,
+    poles: int | None = None,
+    zeros: int | None = None,
+    delay: float | None = None,
+    hold: str | None = None,
+    **options: Unpack[Options],
+) -> LinearFit:
+    """Fit G(s) = (b1 s^m + … + b(m+1)) / (s^n + a1 s^(n−1) + … + an) · exp(−s·delay), with s in rad/s.
+
+    The numbers of `poles` n and `zeros` m are chosen from the data if left out. The dead time is estimated,
+    in seconds and not only in whole samples, unless `delay` fixes it. The input between samples is `hold`,
+    or else the data's own, or else the one that fits best. The noise may have any colour.
+    """
+    setting = Setting(data, **options)
+    poles = None if poles is None else whole(poles, "poles", 1, 20)
+    zeros = None if zeros is None else whole(zeros, "zeros", 0, poles or HIGHEST)
+    delay = None if delay is None else delay and positive(delay, "delay", "s")
+    known = (
+        {one.hold for one in setting.records.data} - {None} if hold is None else {choice(hold, "hold", HOLDS)}
+    )
+    if len(known) > 1:
+        raise InputError("The experiments differ in their hold; fit them apart, or pass hold=.")
+    stepped = np.mean(np.diff(setting.records.u[:, :STARTED_ON]) == 0) > 0.25
+    search = _Search(setting.sampled(STARTED_ON), delay)
+    shape = search.choose(poles, zeros, next(iter(known), None) or ("zoh" if stepped else "linear"))
+    if not setting.loop and (poles is None or zeros is None):
+        shapes = [shape, *search.tried]
+        fits = [search.result(search.setting, one, search.fits(one)) for one in shapes]
+        shape = shapes[fits.index(best_free_run(fits[0], fits[1:], search.setting.records))]
+    if not known:
+        shape = search.best_of([shape._replace(hold=other) for other in HOLDS], shape, margin=1)
+        setting.notes.append(f"The input between samples is unknown; {shape.hold!r} fits best, and was used.")
+    if setting.loop:
+        setting.notes.append(
+            "Because of feedback, the plant was estimated by prediction error, with a noise model."
+        )
+    found = [
+        search.refine(setting, i, shape, [one.theta], ITERATIONS) for i, one in enumerate(search.fits(shape))
+    ]
+    fit = search.result(setting, shape, found)
+    fixed: dict[str, Any] = {"hold": shape.hold} | ({} if delay is None else {"delay": delay})
+    return replace(fit, options={**fit.options, **fixed})
+
+
+class _Search:
+    """Fits of several shapes to one stretch of data."""
+
+    def __init__(self, setting: Setting, delay: float | None) -> None:
+        self.setting, self.delay = setting, delay
+        rate = setting.records.rate
+        if delay is None:
+            self.nk = [orders.nk for orders in best_predictor(setting)]
+        else:
+            self.nk = [(math.floor(delay * rate) + 1,) * setting.inputs] * setting.outputs
+        self.tried: dict[_Shape, list[Estimate]] = {}
+
+    def structure(self, shape: _Shape, inputs: int = 1, outputs: int = 1) -> Continuous:
+        return Continuous(
+            rate=self.setting.records.rate,
+            inputs=inputs,
+            outputs=outputs,
+            trends=self.setting.trends.names,
+            order=shape.poles,
+            zeros=shape.zeros,
+            delays=(self.delay or 0.0,) * (inputs * outputs),
+            estimated=self.delay is None,
+            hold=shape.hold,
+        )
+
+    def result(self, setting: Setting, shape: _Shape, found: list[Estimate]) -> LinearFit:
+        model, joined = (
+            self.structure(shape, setting.inputs, setting.outputs),
+            join(found, len(setting.trends.names)),
+        )
+        pairs = np.ndindex(setting.outputs, setting.inputs)
+        model = replace(model, delays=tuple(float(model.channel(joined.theta, *pair)[2]) for pair in pairs))
+        return setting.result("tf", model, joined, {"poles": shape.poles, "zeros": shape.zeros}, white=False)
+
+    def choose(self, poles: int | None, zeros: int | None, hold: Hold) -> _Shape:
+        first = poles or max(zeros or 0, 1)
+        best = _Shape(first, zeros or 0, hold)
+        self.setting.records.require_excitation([best.poles + best.zeros + 1] * self.setting.inputs)
+        self.fits(best)
+        for n in [poles] if poles else range(first, HIGHEST + 1):
+            progress.report("Choosing the orders")
+            if n > best.poles + 2:
+                break
+            best = self.best_of(
+                [_Shape(n, m, hold) for m in ({0, n - 1} if zeros is None else [zeros])], best
+            )
+        counts = range(best.poles + 1) if zeros is None else ()
+        return self.best_of([best._replace(zeros=m) for m in counts], best)
+
+    def best_of(self, shapes: list[_Shape], best: _Shape, margin: int = 0) -> _Shape:
+        """The best of `shapes` and `best`, which counts as `margin` parameters smaller than it is."""
+        setting, each = self.setting, self.setting.inputs * self.setting.outputs
+        for shape in shapes:
+            sizes = ((count,) * setting.inputs for count in (shape.zeros + 1, shape.poles))
+            if shape != best and setting.supports(Orders((0,), next(sizes), self.nk[0], next(sizes))):
+                try:
+                    new, old = (join(self.fits(one), 0) for one in (shape, best))
+                except FitError:
+                    continue
+                extra = each * (shape.poles + shape.zeros - best.poles - best.zeros) + margin
+                best = shape if prefers(new, old, extra, setting.records.y) else best
+        return best
+
+    def fits(self, shape: _Shape) -> list[Estimate]:
+        """Each output's estimate."""
+        if shape not in self.tried:
+            outputs = range(self.setting.outputs)
+            self.tried[shape] = [
+                self.refine(self.setting, i, shape, self._guesses(i, shape)) for i in outputs
+            ]
+        return self.tried[shape]
+
+    def refine(
+        self, setting: Setting, output: int, shape: _Shape, guesses: list[Array], iterations: int = HASTY
+    ) -> Estimate:
+        return Transfer(setting, output, self.structure(shape), max(self.nk[output])).minimise(
+            guesses, iterations
+        )
+
+    def _guesses(self, output: int, shape: _Shape) -> list[Array]:
+        """The poles of a discrete model, with dead times around its delay; and any fit with as many poles."""
+        setting, n, nk = self.setting, shape.poles, self.nk[output]
+        rate, m = setting.records.rate, setting.inputs
+        noise = 2 * setting.loop
+        orders = Orders((0,) * setting.outputs, (n + 1,) * m, nk, (n,) * m, noise, noise)
+        known = [found[output].theta.copy() for other, found in self.tried.items() if other.poles == n]
+        earlier = [other for other in self.tried if other.poles == n]
+        guesses = []
+        for other, theta in zip(earlier, known, strict=True):
+            channels = (self.structure(other, m).channel(theta, 0, j) for j in range(m))
+            guesses.append(
+                np.concatenate(
+                    [
+                        [*a, *[0] * (shape.zeros + 1), *[late] * (self.delay is None)]
+                        for _, a, late in channels
+                    ]
+                )
+            )
+        denominators = []
+        for tail in orders.split(estimate(setting, output, orders, HASTY).theta).f:
+            roots = np.roots(monic(tail)).astype(complex)
+            roots = np.where((roots.imag == 0) & (roots.real < 0.05), 0.05, roots)
+            denominators.append(np.poly(np.log(roots) * rate).real[1:])
+        for share, shift in (
+            ((1, -1.5), (1, -0.75), (1, -0.25), (1, 0.5), (0.5, 0), (0, 0.1))
+            if self.delay is None
+            else [(0, 0)]
+        ):
+            lates = [[max(share * k + shift, 0.05) / rate] * (self.delay is None) for k in nk]
+            guesses.append(
+                np.concatenate(
+                    [
+                        [*a, *[0] * (shape.zeros + 1), *late]
+                        for a, late in zip(denominators, lates, strict=True)
+                    ]
+                )
+            )
+        return guesses

@@ -48,8 +48,10 @@ class Canvas(Frame):
         if self.keep:
             from siggen.design._discrete import design_model
             from siggen.design._predicted import Forecast
+            from siggen.design._start import starting
 
-            period = Forecast(design_model(self.model, self.rate), self, self.keep).kept(period)
+            model = design_model(self.model, self.rate)
+            period = Forecast(model, self, self.keep, starting(model, self.point, self.rate)).kept(period)
         return self.signal(period, kind=kind, **recipe)
 
     def clock(self, clock: int | None) -> int:
@@ -151,7 +153,7 @@ def steps(
             f"The levels run from {table.min():g} to {table.max():g} on {table.shape[1]} channels; "
             f"give {frame.channels} within the limits {frame.low} to {frame.high}."
         )
-    return frame.finish("steps", period, levels=table.tolist())
+    return frame.finish("steps", period, levels=table.tolist() if len(table) <= 100 else None)
 
 
 def multistep(

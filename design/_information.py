@@ -19,7 +19,7 @@ from siggen.design import _sweep
 from siggen.design._criteria import Criterion
 from siggen.design._densities import linearised
 from siggen.design._filters import FilterBank
-from siggen.design._start import settled
+from siggen.design._start import Start
 from siggen.models._integrate import Scheme, advance, refine
 from siggen.models._jax import kernel
 from siggen.models._ode import Equations, Model
@@ -44,8 +44,9 @@ def log_information(roots: Array) -> Array:
 
 
 class Information:
-    """For inputs of `length` samples to `model`, which starts settled at the input `point`, or else at
-    rest.
+    """For inputs of `length` samples to `model`, from its `start`.
+
+    Scores count the information `known` from earlier runs too, and relative errors in units of `shares`.
     """
 
     def __init__(
@@ -54,25 +55,22 @@ class Information:
         length: int,
         rate: float,
         hold: Hold,
-        noise: ArrayLike = 1.0,
-        point: Array | None = None,
+        noise: ArrayLike,
+        start: Start,
         points: int = 2 * CHUNK,
     ) -> None:
         if not model.names:
             raise ModelError("The model has no free parameter; give at least one as a range (low, high).")
         self.model, self.scheme = model, Scheme()
         self.theta = model.prior.points(points)
+        self.known, self.shares = np.zeros((len(model.names),) * 2), np.ones(len(model.names))
         self.drive = Drive(length, hold)
         self._setting = (1 / rate, 1 / noise_levels(noise, model.outputs))
-        starts = (self.theta, *settled(model, self.theta, point, rate))
+        starts = (self.theta, *start(self.theta))
         self._chunks = [tuple(part[i : i + CHUNK] for part in starts) for i in range(0, points, CHUNK)]
 
-    def survey(
-        self, values: Array, scheme: Scheme | None = None, chunks: int | None = None
-    ) -> tuple[Array, Array]:
-        """For a stack of inputs: the triangular roots of M_θθ (inputs, points, d, d), and the mean over the
-        prior of ½ log M_uu[i, i] (inputs, samples, channels).
-        """
+    def sensitivities(self, values: Array, scheme: Scheme | None = None, chunks: int | None = None) -> Any:
+        """For a stack of inputs: ∂y/∂θ over the noise (inputs, points, measurements, d), and M_uu[i, i]."""
         run = _survey(self.model.equations)
         drives = (
             values[:, :, None]
@@ -80,7 +78,15 @@ class Information:
             else np.stack(list(map(self.drive.forward, values)))
         )
         parts = [run(scheme or self.scheme, drives, chunk, *self._setting) for chunk in self._chunks[:chunks]]
-        jacobians, squares = (np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+        return tuple(np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+
+    def survey(
+        self, values: Array, scheme: Scheme | None = None, chunks: int | None = None
+    ) -> tuple[Array, Array]:
+        """For a stack of inputs: the triangular roots of M_θθ (inputs, points, d, d), and the mean over the
+        prior of ½ log M_uu[i, i] (inputs, samples, channels).
+        """
+        jacobians, squares = self.sensitivities(values, scheme, chunks)
         missing = max(0, jacobians.shape[-1] - jacobians.shape[-2])
         with np.errstate(divide="ignore", invalid="ignore"):
             roots: Any = np.linalg.qr(np.pad(jacobians, ((0, 0), (0, 0), (0, missing), (0, 0))), mode="r")
@@ -98,7 +104,8 @@ class Information:
         """The score averaged over the first `chunks` of the prior, and its gradient by the samples."""
         drive, run = self.drive.forward(values), _gradient(self.model.equations, self.scheme, criterion)
         scores, slopes = zip(
-            *(run(drive, chunk, *self._setting) for chunk in self._chunks[:chunks]), strict=True
+            *(run(drive, chunk, *self._setting, self.known, self.shares) for chunk in self._chunks[:chunks]),
+            strict=True,
         )
         return float(np.mean(scores)), self.drive.backward(np.mean(slopes, axis=0))
 
@@ -191,8 +198,9 @@ def _survey(equations: Equations) -> Callable[..., Any]:
 
 @functools.lru_cache(maxsize=32)
 def _gradient(equations: Equations, scheme: Scheme, criterion: Criterion) -> Callable[..., Any]:
-    def one(drive: Any, start: Any, dt: Any, weight: Any) -> Any:
+    def one(drive: Any, start: Any, dt: Any, weight: Any, known: Any, shares: Any) -> Any:
         jacobian = _jacobian(equations, scheme, drive, start, dt, weight)
-        return criterion.score(jnp.sum(jacobian[:, :, None] * jacobian[:, None], axis=0), start[0])
+        gained = jnp.sum(jacobian[:, :, None] * jacobian[:, None], axis=0)
+        return criterion.score(known + gained, start[0] * shares)
 
-    return kernel(jax.value_and_grad(lambda *args: jax.vmap(one, (None, 0, None, None))(*args).mean()))
+    return kernel(jax.value_and_grad(lambda *args: jax.vmap(one, (None, 0, *[None] * 4))(*args).mean()))

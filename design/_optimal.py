@@ -43,7 +43,7 @@ def optimal(
     problem.require_identifiable()
     if criterion != "joint":
         score = problem.score(problem.criterion(criterion, parameters))
-    elif parameters or problem.frame.point is not None:
+    elif parameters or problem.frame.point is not None or aims.get("state") is not None:
         raise InputError(
             "The joint criterion is for all parameters, from rest; leave out parameters and operating_point."
         )

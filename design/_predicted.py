@@ -16,7 +16,7 @@ from siggen.core.errors import DesignError, InputError
 from siggen.core.limits import Limits
 from siggen.design._frame import Frame
 from siggen.design._information import Drive
-from siggen.design._start import settled
+from siggen.design._start import Start
 from siggen.models._integrate import Scheme, advance, refine
 from siggen.models._jax import kernel
 from siggen.models._ode import Equations, Function, Model
@@ -44,8 +44,9 @@ class Keep:
 class Forecast:
     """The kept quantities during a signal, and for a quarter as long again while the plant rings down."""
 
-    def __init__(self, model: Model, frame: Frame, keep: Sequence[Keep]) -> None:
+    def __init__(self, model: Model, frame: Frame, keep: Sequence[Keep], start: Start) -> None:
         self.model, self.frame, self.drive = model, frame, Drive(frame.length, frame.hold)
+        self.start = start
         equations, keep = model.equations, [keep] if isinstance(keep, Keep) else keep
         self.key = (equations, tuple(one.quantity for one in keep))
         spans = []
@@ -135,7 +136,7 @@ class Forecast:
 
     def _starts(self, cube: Array) -> tuple[Array, Array]:
         theta = self.model.prior.at(cube)
-        return theta, settled(self.model, theta, self.frame.point, self.frame.rate)[0]
+        return theta, self.start(theta)[0]
 
     def _excess(self, drive: Array, starts: tuple[Array, Array], scheme: Scheme) -> Array:
         return _forecast(*self.key)(scheme, drive, starts, 1 / self.frame.rate, self.low, self.high)

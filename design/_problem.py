@@ -16,6 +16,7 @@ from siggen.design._information import Information
 from siggen.design._predicted import Keep
 from siggen.design._search import Score, search
 from siggen.design._space import Space
+from siggen.design._start import starting
 from siggen.design._tunings import tunings
 
 # Below this, a combination of sensitivities (each of length 1) is rounding.
@@ -23,24 +24,29 @@ BLIND = 1e-7
 
 
 class Aims(Layout, total=False):
-    """`Layout`, the `noise` of each output (by default a fit's own, or 1), and predicted quantities to
-    `keep` in range.
+    """`Layout`, and what only a model can use.
+
+    - `noise`: the standard deviation of each output; by default a fit's own, or 1.
+    - `keep`: predicted quantities to keep in range.
+    - `state`: the plant's state as the signal starts, where it is not at rest.
     """
 
     noise: ArrayLike | None
     keep: Sequence[Keep]
+    state: ArrayLike | None
 
 
 class Problem:
     def __init__(self, model: Any, samples: int, rate: float, limits: Any, **aims: Unpack[Aims]) -> None:
-        noise, keep = aims.pop("noise", None), aims.pop("keep", ())
+        noise, keep, state = aims.pop("noise", None), aims.pop("keep", ()), aims.pop("state", None)
         self.noise: Any = getattr(model, "noise", 1.0) if noise is None else noise
         self.model = design_model(model, rate)
         self.frame = frame = Frame(samples, rate, limits, self.model.inputs, **aims)  # type: ignore[misc]
+        self.start = starting(self.model, frame.point, frame.rate, state)
         self.information = Information(
-            self.model, frame.length, frame.rate, frame.hold, self.noise, frame.point
+            self.model, frame.length, frame.rate, frame.hold, self.noise, self.start
         )
-        self.space = Space(frame, self.model, keep)
+        self.space = Space(frame, self.model, keep, self.start)
         progress.report("Compiling the model")
         self.information.calibrate(self.probe())
 

@@ -40,7 +40,7 @@ def prospects(
         raise InputError(f"The signal has {signal.channels} channels, and the model takes {model.inputs}.")
 
     def information(hold: Any, samples: np.ndarray) -> np.ndarray:
-        judge = Information(model, len(signal), signal.rate, hold, rival.noise, rival.frame.point, _POINTS)
+        judge = Information(model, len(signal), signal.rate, hold, rival.noise, rival.start, _POINTS)
         judge.calibrate(samples)
         return judge.roots(samples)
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 import math
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike
 from siggen import plots
 from siggen.core.checks import Array, positive
 from siggen.core.excitation import excitation_order
+from siggen.core.shown import Printed
 from siggen.core.signal import Signal
 from siggen.core.text import table
 from siggen.core.waveform import extremes
@@ -25,7 +25,7 @@ MOST_ORDER = 50
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Scorecard:
+class Scorecard(Printed):
     """`crest` is peak over RMS of each channel's waveform about its centre, `order` that of persistent
     excitation (up to 50), and `amplitudes` the spectrum at `frequencies` Hz.
 
@@ -87,9 +87,6 @@ class Scorecard:
                 f"Information: {self.advantage:.3g} times the best classical signal's ({self.classical})."
             )
         return "\n".join([*lines, *self.remarks])
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(repr(self))}</pre>"
 
     def plot(self, path: str | Path | None = None) -> Figure:
         """The waveform and its spectrum."""

@@ -23,7 +23,7 @@ def fitted(frame: Frame, period: Array, edges: bool = True) -> Array:
     swing = from_zero(swing)
     low, high = extremes(swing, "bandlimited")
     gain = np.minimum((frame.high - frame.level) / high, (frame.low - frame.level) / low)
-    return frame.shrunk(frame.level + swing * gain * (1 - 1e-6))  # the peak search is good to 1e-6
+    return frame.shrunk(frame.level + swing * gain * (1 - 1e-5))  # the peak search is good to 1e-5
 
 
 def staggered(shape: Array, channels: int) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from siggen.core.checks import Array
 from siggen.design._frame import Frame
 from siggen.design._predicted import Forecast, Keep
+from siggen.design._start import Start
 from siggen.design._walls import Wall, walls
 from siggen.models._ode import Model
 
@@ -19,12 +20,12 @@ class Space:
     that lies in the band and starts at the resting level; its amplitude is one more of the `walls`.
     """
 
-    def __init__(self, frame: Frame, model: Model, keep: Sequence[Keep]) -> None:
+    def __init__(self, frame: Frame, model: Model, keep: Sequence[Keep], start: Start) -> None:
         self.frame = frame
         self.half = (frame.high - frame.low) / 2
         self.centre = frame.low + self.half if frame.band is None else frame.level
         self.bound = 1.0 if frame.band is None else np.inf
-        self.forecast = Forecast(model, frame, keep) if keep else None
+        self.forecast = Forecast(model, frame, keep, start) if keep else None
         self.walls: list[Wall] = [*walls(frame), *([self.forecast] if self.forecast else [])]
         self._pulse = None if frame.band is None else frame.in_band(np.eye(frame.samples, 1))
 

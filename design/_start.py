@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
+from numpy.typing import ArrayLike
 
 from siggen.core.checks import Array
-from siggen.core.errors import ModelError
+from siggen.core.errors import InputError, ModelError
 from siggen.design._densities import linearised
 from siggen.models._jax import kernel
 from siggen.models._ode import Equations, Model
@@ -16,7 +17,20 @@ from siggen.models._ode import Equations, Model
 _STEPS = 200
 
 
-def settled(model: Model, theta: Array, point: Array | None, rate: float) -> tuple[Array, Array]:
+Start: TypeAlias = Callable[[Array], tuple[Array, Array]]
+
+
+def starting(model: Model, point: Array | None, rate: float, state: ArrayLike | None = None) -> Start:
+    """The function from rows of θ to where the plant starts: in a known `state`, or else `_settled`."""
+    if state is None:
+        return functools.partial(_settled, model, point, rate)
+    x = np.array(state, dtype=float, ndmin=1)
+    if x.shape != model.x0.shape or not np.isfinite(x).all():
+        raise InputError(f"state is {state!r}; give {len(model.x0)} finite numbers, one a state.")
+    return lambda theta: (np.tile(x, (len(theta), 1)), np.zeros((len(theta), len(x), theta.shape[1])))
+
+
+def _settled(model: Model, point: Array | None, rate: float, theta: Array) -> tuple[Array, Array]:
     """For each row of `theta`, the state (states,) and its sensitivity to θ (states, d).
 
     That is `x0` without a `point`, and otherwise the steady state under that constant input, found by

@@ -12,4 +12,5 @@ from .core.signal import Signal as Signal
 from .models import ODE as ODE
 from .storage import load as load
 from .storage import read as read
+from .workflow import campaign as campaign
 from .workflow import connect as connect

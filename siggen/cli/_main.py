@@ -23,6 +23,7 @@ COMMANDS = {
     "campaign": "design, play and fit in rounds until the precision asked for is reached",
     "init": "write a commented experiment file",
     "report": "write a self-contained HTML report of a run, a fit or a campaign",
+    "study": "simulate a design many times, and compare the fits with their error bars",
     "replay": "redo a run's analysis, or play it again and compare",
     "export": "write a run or a signal in another format",
     "simulate": "serve simulated instruments on this computer",

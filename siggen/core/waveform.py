@@ -43,16 +43,19 @@ def reconstruct(values: Array, hold: Hold, factor: int) -> Array:
 def extremes(values: Array, hold: Hold, derivative: int = 0) -> tuple[Array, Array]:
     """The least and greatest value of each channel's waveform (or of its slope a sample).
 
-    A band-limited peak between the search instants is found from the parabola through it.
+    A band-limited peak between the search instants is found from the derivatives at the nearest.
     """
     if hold != "bandlimited":
         at = between(values, hold, 0.0, derivative) if derivative else values
         return at.min(axis=0), at.max(axis=0)
     low, high = np.full(values.shape[1], np.inf), np.full(values.shape[1], -np.inf)
-    for i in range(PEAK_SEARCH):
-        level, slope, bend = (between(values, hold, i / PEAK_SEARCH, derivative + n) for n in range(3))
+    turn = 2j * np.pi * np.fft.rfftfreq(len(values))[:, None]
+    spectra = np.fft.rfft(values, axis=0) * turn ** (derivative + np.arange(4)[:, None, None])
+    for _ in range(PEAK_SEARCH):
+        level, slope, bend, twist = np.fft.irfft(spectra, len(values), axis=1)
         vertex = np.divide(-slope, bend, out=np.zeros_like(slope), where=bend != 0)
-        vertex[np.abs(vertex) > 1 / PEAK_SEARCH] = 0
-        level += slope * vertex / 2
+        vertex[np.abs(vertex) > 0.6 / PEAK_SEARCH] = 0
+        level += vertex * (slope / 2 + twist * vertex**2 / 6)
+        spectra *= np.exp(turn / PEAK_SEARCH)
         low, high = np.minimum(low, level.min(axis=0)), np.maximum(high, level.max(axis=0))
     return low, high

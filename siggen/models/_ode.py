@@ -110,7 +110,9 @@ class Model:
         output: Function | None,
         inputs: int,
         rate: float | None,
+        units: Mapping[str, str] | None,
     ) -> None:
+        self.units = {choice(name, "parameter", params): str(unit) for name, unit in (units or {}).items()}
         start = np.array(x0, dtype=float, ndmin=1)
         if start.ndim != 1 or not start.size or not np.isfinite(start).all():
             raise ModelError(f"x0 is {x0!r}; give one finite number a state.")
@@ -162,7 +164,9 @@ class Model:
         for name in values:
             choice(name, "parameter", self.params)
         changed, old = copy.copy(self), self.equations
-        Model.__init__(changed, old.f, old.x0, {**self.params, **values}, old.output, old.inputs, old.rate)
+        Model.__init__(
+            changed, old.f, old.x0, {**self.params, **values}, old.output, old.inputs, old.rate, self.units
+        )
         return changed
 
     def with_prior(self, prior: Prior) -> Self:
@@ -179,7 +183,7 @@ class ODE(Model):
 
     Write both functions with ``jax.numpy``; `x` and `u` are vectors and ``p.k`` is the parameter k. `x0` is
     the state at rest. A parameter is a range (low, high), which is its uniform prior and its bounds; a
-    `LogUniform`, `Normal` or `Draws`; or a number, which fixes it.
+    `LogUniform`, `Normal` or `Draws`; or a number, which fixes it. `units` names theirs, for reports.
 
     >>> ODE(lambda x, u, p, t: (p.K * u - x) / p.tau, x0=[0], params={"K": 2, "tau": (0.5, 2)}).names
     ('tau',)
@@ -192,8 +196,9 @@ class ODE(Model):
         params: Mapping[str, Any],
         output: Function | None = None,
         inputs: int = 1,
+        units: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(f, x0, params, output, inputs, None)
+        super().__init__(f, x0, params, output, inputs, None, units)
 
 
 class Discrete(Model):
@@ -207,8 +212,9 @@ class Discrete(Model):
         rate: float,
         output: Function | None = None,
         inputs: int = 1,
+        units: Mapping[str, str] | None = None,
     ) -> None:
-        super().__init__(f, x0, params, output, inputs, positive(rate, "The rate", "Hz"))
+        super().__init__(f, x0, params, output, inputs, positive(rate, "The rate", "Hz"), units)
 
 
 def _belief(name: str, given: Any) -> Prior | float:

@@ -1,5 +1,6 @@
 """A signal of any kind, by name."""
 
+from numbers import Real
 from typing import Any
 
 from siggen import design
@@ -40,7 +41,7 @@ def make_signal(
             "or choose a classical signal such as prbs or multisine."
         )
     given = {"samples": samples, "rate": rate, "limits": narrowed(limits, options), "model": model}
-    if "keep" in options:
+    if options.get("keep") and isinstance(options["keep"][0], Real):
         span = Limits.of(options.pop("keep"))
         given["keep"] = [design.Keep(span.low, span.high)]
     return call(designer, given, options)

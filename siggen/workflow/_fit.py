@@ -12,6 +12,7 @@ from siggen import identify, storage, workflow
 from siggen.core import progress
 from siggen.core.data import Data
 from siggen.core.errors import InputError
+from siggen.core.shown import Printed
 from siggen.workflow._model import resolve_model
 from siggen.workflow._options import call
 
@@ -48,7 +49,7 @@ class HeldBack:
 
 
 @dataclass(frozen=True)
-class Analysis:
+class Analysis(Printed):
     """A `fit` to all the data, its `validation`, and the `options` of `fit_files` that repeat it."""
 
     fit: Any
@@ -76,13 +77,18 @@ class Analysis:
         """Measured against simulated output, on the validation record where there is one."""
         return (self.validation.parts[0] if self.validation else self.fit).plot(path=path)
 
-    def save(self, folder: Place) -> None:
-        """Store the fit with what `siggen replay` needs, and its plot as fit.png."""
+    def save(self, folder: Place, **results: Any) -> None:
+        """Store the fit with what `siggen replay` needs, further `results`, and its plot as fit.png."""
         options = dict(self.options)
         paths = [Path(os.path.relpath(path, folder)).as_posix() for path in options.pop("paths")]
         if paths != ["."]:
             options["paths"] = paths
-        workflow.save_fit(self.fit, folder, options, {"validation": self.to_dict()["validation"]})
+        workflow.save_fit(
+            self.fit,
+            folder,
+            options,
+            {name: self.to_dict()[name] for name in ("validation", "intervals_hold")} | results,
+        )
         self.plot(Path(folder, "fit.png"))
 
 

@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from siggen.core.checks import choice
@@ -21,9 +21,14 @@ def keywords(function: Callable[..., Any]) -> list[str]:
     return names
 
 
-def call(function: Callable[..., Any], given: Mapping[str, Any], typed: Mapping[str, Any]) -> Any:
-    """`function` of the `given` keywords and the `typed` ones, of which an unknown one is refused."""
+def require_known(function: Callable[..., Any], typed: Iterable[str], given: Iterable[str] = ()) -> None:
+    """Refuse a `typed` keyword that `function` does not take, or that is `given` already."""
     known = [name for name in keywords(function) if name not in given]
     for name in typed:
         choice(name, f"option of {function.__name__}", known)
+
+
+def call(function: Callable[..., Any], given: Mapping[str, Any], typed: Mapping[str, Any]) -> Any:
+    """`function` of the `given` keywords and the `typed` ones."""
+    require_known(function, typed, given)
     return function(**given, **typed)

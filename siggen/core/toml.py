@@ -1,0 +1,31 @@
+"""Read the TOML files that users write."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from siggen.core.errors import InputError
+
+LARGEST = 2**20  # bytes
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
+
+
+def read_toml(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
+    """The tables of a file in any usual encoding. `kind` names the file in errors."""
+    import chardet
+
+    try:
+        with Path(path).open("rb") as file:
+            raw = file.read(LARGEST + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the {kind} {path}: {error.strerror}.") from None
+    if len(raw) > LARGEST:
+        raise InputError(f"{path} is larger than 1 MB, so it is no {kind}.")
+    encoding = chardet.detect(raw, include_encodings=ENCODINGS)["encoding"]
+    if encoding is None:
+        raise InputError(f"{path} is not text, so it is no {kind}.")
+    try:
+        return tomllib.loads(raw.decode(encoding, "replace"))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"In the {kind} {path}: {error}") from None

@@ -1,0 +1,200 @@
+"""A campaign with no equations: for the frequency response, from a transfer function fitted as it goes."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from siggen import design, identify
+from siggen.core import progress
+from siggen.core.checks import Array, positive
+from siggen.core.errors import FitError, InputError
+from siggen.core.limits import Limits
+from siggen.core.signal import Signal
+from siggen.workflow import _stage
+from siggen.workflow._ledger import Ledger
+from siggen.workflow._probes import Prober, Unanswered
+
+MOST_ROUNDS = 40  # without a budget
+_DEPTH = 0.1  # of the response's peak: where the band ends, and below which errors are judged against this
+_LONGEST = 16_384  # samples a round
+
+
+class ByResponse:
+    def __init__(
+        self,
+        ledger: Ledger,
+        precision: float | Mapping[str, float],
+        rate: float | None,
+        limits: Limits,
+        room: Any,
+        samples: int,
+        band: Any,
+        seed: int,
+    ) -> None:
+        if len(ledger.bench.rest) > 1:
+            raise InputError(
+                f"The bench has {len(ledger.bench.rest)} inputs; without equations, give it one."
+            )
+        self.ledger, self.bench, self.asked, self.seed = ledger, ledger.bench, (rate, samples, band), seed
+        self.precision = {"response": positive(precision, "Without equations, precision")}
+        self.prober = Prober(ledger, limits, room, rate, band)
+        self.fit: Any = None
+        self.rounds: list[dict[str, Any]] = []
+        self.findings: dict[str, Any] = {}
+
+    def options(self) -> dict[str, Any]:
+        """The keywords of `fit_files` that repeat the last fit."""
+        runs = self.ledger.runs[self.first :][: len(self.fit.data)]
+        return {
+            "paths": [str(run.folder) for run in runs],
+            "model": "tf",
+            "validate": 0,
+            "settings": self.settings,
+        }
+
+    def pursue(self) -> tuple[str, str]:
+        """Play rounds until there is a status and a verdict."""
+        try:
+            self.prober.survey()
+            self._plan(identify.tf(self.prober.best.run.data, delay=0))
+            return self._refine()
+        except Unanswered as reason:
+            return "limited", f"Stopped: {reason}. Check the wiring, and the limits of input and output."
+        except FitError as error:
+            return "misfit", f"Stopped: a linear model does not fit, and no precision is claimed. {error}"
+
+    def _plan(self, rough: Any) -> None:
+        """From the probes' model: the bandwidth, the rate, the length of a round, and the band to be
+        known.
+        """
+        prober, (rate, samples, band), probe = self.prober, self.asked, self.prober.best.run.signal
+        low, high = probe.recipe["band"] or (1 / probe.duration, 0.4 * probe.rate)
+        grid = np.geomspace(low / (1 if prober.banded else 10), high, 400)
+        size = self._size(rough.response(grid).value, grid)
+        bandwidth, top = (
+            float(grid[np.flatnonzero(size >= share * size.max())[-1]]) for share in (0.5**0.5, _DEPTH)
+        )
+        top = max(top, 4 * low)
+        self.rate = rate or min(_rounded_up(5 * top), prober.fastest)
+        longest = min(_LONGEST, (prober.limits.duration or math.inf) * self.rate)
+        self.samples = int(min(max(samples, probe.duration * self.rate), longest))
+        self.layout = _stage.layout(self.bench, self.samples, self.rate, band)
+        low, high = self.layout["band"] or (0.0, 0.4 * self.rate)
+        self.grid = np.geomspace(max(low, self.rate / self.samples), high if band else min(high, top), 60)
+        self.lines = (low, min(high, 2 * self.grid[-1]))
+        self.guide, self.first, self.share = rough, len(self.ledger.runs), math.nan
+        noise, self.level = float(np.nanstd(prober.silence)), float(np.nanmean(prober.silence))
+        notes = [
+            f"The probes show noise of {noise:.3g} and a bandwidth of about {bandwidth:.3g} Hz"
+            f"{', after an integrator' * prober.integrates}; the rate is {self.rate:g} Hz."
+        ]
+        if prober.dead_band:
+            notes.append(
+                f"The input has a dead band of about {prober.dead_band:.2g}: the model is for large signals."
+            )
+        elif prober.best.share < 1:
+            notes.append(
+                f"The input swings by at most {prober.best.share * abs(prober.reach):.3g}, for "
+                "which the model holds."
+            )
+        self.findings = {
+            "rate": self.rate,
+            "band": (self.grid[0], self.grid[-1]),
+            "bandwidth": bandwidth,
+            "noise": noise,
+        }
+        self.findings |= {"dead_band": prober.dead_band, "integrator": prober.integrates, "notes": notes}
+
+    def _refine(self) -> tuple[str, str]:
+        ledger, wanted = self.ledger, self.precision["response"]
+        self.errors, worst = np.ones(len(self.grid)), math.inf
+        while True:
+            done = len(ledger.runs) - self.first
+            for _ in range(
+                int(np.clip(done * ((worst / wanted) ** 2 - 1) / 2, 1, max(done // 2, 1))) if done else 1
+            ):
+                ledger.play(self._signal)
+            worst = self._refit()
+            if worst <= wanted and done and not ledger.stored:
+                return "reached", (
+                    f"The frequency response is known to {100 * wanted:g}% from {self.grid[0]:.3g} to "
+                    f"{self.grid[-1]:.3g} Hz, after {len(ledger.runs)} runs and "
+                    f"{ledger.seconds:.4g} s on the bench."
+                )
+            if math.isinf(ledger.budget) and done >= MOST_ROUNDS:
+                return "limited", (
+                    f"Stopped: {done + 1} rounds gave {100 * worst:.2g}%; ask for less, allow a "
+                    "larger input, "
+                    "or give a budget."
+                )
+
+    def _refit(self) -> float:
+        """Fit all rounds. The error counts what one more pole and zero would change, since the order is
+        a guess.
+        """
+        progress.report(f"Round {len(self.ledger.runs)}: fitting")
+        data = [run.data for run in self.ledger.runs[self.first :]]
+        self.settings: dict[str, Any] = {}
+        self.fit = self.guide = identify.tf(data)
+        response = self.fit.response(self.grid)
+        size = self._size(response.value, self.grid)
+        self.errors = self._size(response.std, self.grid) / np.maximum(size, _DEPTH * size.max())
+        worst = float(self.errors.max())
+        where = {"round": len(self.ledger.runs), "seconds": self.ledger.seconds}
+        self.rounds.append({**where, "worst": worst, "relative": {"response": worst}})
+        return worst
+
+    def _size(self, response: Array, frequencies: Array) -> Array:
+        """The magnitude, with an integrator's slope taken out."""
+        return np.abs(response) * (frequencies if self.prober.integrates else 1)
+
+    def _signal(self) -> Signal:
+        """A multisine with its power where the response is least known, as large as the model justifies."""
+        prober = self.prober
+        if prober.room is None:
+            return self._multisine(prober.best.share)
+        if self.fit is None:  # the probes' model is good for its largest gain at most
+            gain = np.abs(self.guide.response(self.grid).value).max() * abs(prober.reach)
+            self.share = 0.3 * prober.headroom(self.level + gain * np.array([-1, 1]), self.level)
+        else:
+            last = self.ledger.runs[-1]
+            self.share = 2 * np.abs(last.signal.values - self.bench.rest).max() / abs(prober.reach)
+        signal = self._multisine(share := min(self.share, prober.best.share))
+        if self.fit is not None:
+            unplayed = last.data.replace(u=signal.values, y=np.zeros(len(signal)), period=None, times=None)
+            predicted = self.fit.simulate(unplayed)[:, 0]
+            spread = 5 * self.fit.noise[0] * np.array([[-1], [1]])
+            if (spare := 0.8 * prober.headroom(predicted + spread, self.level)) < 1:
+                return self._multisine(share * spare)
+        return signal
+
+    def _multisine(self, share: float) -> Signal:
+        def amplitudes(frequencies: Array) -> Array:
+            need = np.interp(np.log(frequencies), np.log(self.grid), np.nan_to_num(self.errors, posinf=1e9))
+            return np.maximum(need / need.max(), 0.2) ** 2 / np.sqrt(frequencies)
+
+        limits, rest = self.prober.within(share), self.bench.rest
+        shaped: dict[str, Any] = {
+            "amplitudes": amplitudes,
+            "seed": self.seed + len(self.ledger.runs),
+            "band": self.lines,
+        }
+        if self.prober.banded:
+            return design.multisine(self.samples, self.rate, limits, operating_point=rest, **shaped)
+        inside = bool(limits.low < rest < limits.high)
+        wave = design.multisine(
+            self.samples,
+            self.rate,
+            (limits.low, limits.high),
+            operating_point=rest if inside else None,
+            **shaped,
+        )
+        return design.steps(self.samples, self.rate, limits, levels=wave.values, operating_point=rest)
+
+
+def _rounded_up(rate: float) -> float:
+    """The next of 1, 2, 5, 10, …"""
+    decade = 10.0 ** math.floor(math.log10(rate))
+    return next(step * decade for step in (1, 2, 5, 10) if step * decade >= rate)

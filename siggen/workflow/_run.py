@@ -1,0 +1,108 @@
+"""Design, play, fit and validate, in one go."""
+
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from siggen import identify, models, storage
+from siggen.core import progress
+from siggen.core.checks import positive, whole
+from siggen.core.errors import InputError
+from siggen.core.run import Run
+from siggen.core.text import table
+from siggen.workflow import _stage
+from siggen.workflow._design import GUIDED, make_signal
+from siggen.workflow._fit import Analysis, fit_files
+from siggen.workflow._options import require_known
+from siggen.workflow._plan import Plan
+
+VALIDATION = "validation"
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A stored `run`, its `analysis`, and on a simulated bench the `truth`."""
+
+    run: Run
+    analysis: Analysis
+    truth: dict[str, float] | None
+
+    def to_dict(self) -> dict[str, Any]:
+        truth = {} if self.truth is None else {"truth": self.truth}
+        return self.analysis.to_dict() | truth | {"folder": self.run.folder, "flags": self.run.flags}
+
+    def __str__(self) -> str:
+        where = f"The run, its validation, the fit and its plot (fit.png) are in {self.run.folder}"
+        parts = [str(self.analysis), against_truth(self.analysis.fit, self.truth), *self.run.flags, where]
+        return "\n\n".join(filter(None, parts))
+
+
+def against_truth(fit: Any, truth: dict[str, float] | None) -> str:
+    """A table of how far the estimates are from a simulated plant's parameters."""
+    rows = [
+        [name, f"{value:.6g}", f"{(fit.params[name] - value) / fit.std[name]:+.1f}"]
+        for name, value in (truth or {}).items()
+        if fit.std.get(name)
+    ]
+    return table(["simulated plant", "truth", "estimate is off by (std errors)"], rows) if rows else ""
+
+
+def default_rate(model: Any, bench: Any) -> float:
+    """The rate that suits a built-in plant; for any other there is no guessing."""
+    for known in (model, bench.model):
+        if getattr(known, "name", None) in models.PLANTS:
+            return models.plant(known.name).rate
+    raise InputError("The sample rate is not known; give rate in Hz, under [design] in an experiment file.")
+
+
+def run(plan: Plan, out: str | os.PathLike[str] | None = None) -> Outcome:
+    """Play the plan's signal and a fresh one, fit the first, and score the fit on the second."""
+    folder = _stage.new_folder("run") if out is None else Path(out)
+    storage.require_free(folder)
+    with _stage.opened(plan.bench) as bench:
+        model = plan.resolved_model(bench.model or "auto")
+        require_known(
+            getattr(identify, model if isinstance(model, str) else "ode"), plan.fit, ("data", "model")
+        )
+        signal, fresh = _signals(plan, model, bench)
+        progress.report("Playing")
+        played = bench.play(signal, out=folder)
+        progress.report("Playing the validation signal")
+        bench.play(fresh, out=folder / VALIDATION)
+    analysis = fit_files([folder], model, against=VALIDATION, settings=plan.fit)
+    analysis.save(folder)
+    return Outcome(played, analysis, bench.truth)
+
+
+def _signals(plan: Plan, model: Any, bench: Any) -> tuple[Any, Any]:
+    """Both are designed before either is played, so that a refusal costs no bench time."""
+    options, guided = dict(plan.design), not isinstance(model, str)
+    kind = options.pop("kind", "invariant" if guided else "aprbs")
+    samples = whole(options.pop("samples", 400), "samples")
+    rate = positive(options.pop("rate", None) or default_rate(model, bench), "The rate", "Hz")
+    limits = _stage.input_limits(bench, options.pop("limits", None), options)
+    shared = _stage.layout(bench, samples, rate, options.pop("band", None))
+    room = _stage.output_room(bench, options.pop("keep", None))
+    if guided or "keep" in plan.design:
+        shared["keep"] = _stage.kept_inside(room)
+    shared |= {name: options.pop(name) for name in ("periods", "ramp", "operating_point") if name in options}
+    clock = {} if shared["band"] else {"clock": options.get("clock", max(1, samples // 100))}
+    if kind in (*GUIDED, "prbs", "aprbs", "noise", "multisine"):
+        options.setdefault("seed", 0 if plan == Plan(plan.bench, plan.model) else secrets.randbits(32))
+        seed = whole(options["seed"], "seed", 0) + 1
+    else:
+        seed = whole(options.pop("seed", 0), "seed", 0) + 1
+    signal = make_signal(
+        kind,
+        samples,
+        rate,
+        limits,
+        model,
+        **shared,
+        **(clock if "kind" not in plan.design and not guided else {}) | options,
+    )
+    # A loose draw visits other levels and speeds than the first signal, and so is a harder test.
+    other = ("invariant", {"focus": 1}) if guided else ("aprbs", clock)
+    return signal, make_signal(other[0], samples, rate, limits, model, seed=seed, **shared, **other[1])

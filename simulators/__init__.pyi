@@ -6,3 +6,4 @@ from ._options import GENERATORS as GENERATORS
 from ._options import SCOPES as SCOPES
 from ._plant import CABLE as CABLE
 from ._plant import Dynamics as Dynamics
+from ._serve import serve as serve

@@ -13,6 +13,7 @@ from siggen.simulators._plant import CABLE, Dynamics
 class Described(NamedTuple):
     dynamics: Dynamics
     limits: tuple[float, float]
+    rate: float
     model: Any
     truth: dict[str, float] | None
     options: dict[str, Any]
@@ -25,7 +26,7 @@ def describe(address: str) -> Described:
     if len(options) < len(pairs):
         raise InputError(f"{address} gives an option twice; keep one.")
     if name == "cable":
-        return Described(CABLE, (-1, 1), None, None, options)
+        return Described(CABLE, (-1, 1), 1.0, None, None, options)
     from siggen import models
 
     plant = models.plant(choice(name, "plant", [*models.PLANTS, "cable"]))
@@ -37,9 +38,9 @@ def describe(address: str) -> Described:
             except ValueError:
                 raise InputError(f"The parameter {key} is {value!r}; give a number.") from None
     dynamics, truth = dynamics_of(plant.model, params)
-    return Described(dynamics, plant.limits, plant.model, truth, options)
+    return Described(dynamics, plant.limits, plant.rate, plant.model, truth, options)
 
 
 def connect(address: str) -> SimulatedBench:
-    dynamics, limits, model, truth, options = describe(address)
+    dynamics, limits, _, model, truth, options = describe(address)
     return SimulatedBench(dynamics, limits, address, model, truth, **options)

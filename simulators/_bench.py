@@ -69,7 +69,9 @@ class SimulatedBench(Bench):
             setup = setup_from(self.rig.document)
             if self.options.range != "probe":
                 outputs = [replace(wire, range=wire.range or (-1, 1)) for wire in setup.output]
-                setup = replace(setup, output=(*outputs[: dynamics.outputs], *setup.output[dynamics.outputs :]))
+                setup = replace(
+                    setup, output=(*outputs[: dynamics.outputs], *setup.output[dynamics.outputs :])
+                )
             super().__init__(setup, name, self.rig.clock, self.rig.card)
         except BaseException:
             self.rig.close()
@@ -89,18 +91,27 @@ class SimulatedBench(Bench):
         frames, rig.faults.armed = self._frames_a_sample(signal), True
 
         def noise_gain(ratio: float) -> float:
-            return stencils.for_output(signal.hold, ratio, self.recorder.blur).noise_gain
+            phases = np.arange(8) / 8 * (self.recorder.blur > 0)
+            if options.recorder == "audio" and rig.card.stream and ratio.is_integer():
+                phases = np.array([rig.card.stream.delay])
+            return stencils.for_output(signal.hold, ratio, self.recorder.blur).noise_gain(phases)
 
         paced = options.recorder == "text"
-        plant.noise = lambda rate: options.noise / (1 if paced else noise_gain(rate / signal.rate))
-        peak = self._foresee(signal) + 6.5 * options.noise / min(noise_gain(frames), 1)
+        plant.noise = lambda rate: options.noise / (1 if paced else noise_gain(round(rate / signal.rate, 2)))
+        peak = self._foresee(signal) + 6.5 * options.noise / min(noise_gain(float(frames)), 1)
         if options.range == "probe":
             return ranges
-        reach = np.where(peak > 0, 1.15 * peak, 1) if options.range == "auto" else np.full(len(peak), options.range)
+        reach = (
+            np.where(peak > 0, 1.15 * peak, 1)
+            if options.range == "auto"
+            else np.full(len(peak), options.range)
+        )
         plant.scale = reach / FULL_SCALE
         outputs = list(self.setup.output)
         for i, scale in enumerate(plant.scale):
-            outputs[i] = replace(outputs[i], gain=float(scale), range=(-float(reach[i]), float(reach[i])))
+            outputs[i] = replace(
+                outputs[i], gain=float(scale), offset=0.0, range=(-float(reach[i]), float(reach[i]))
+            )
         self.setup = replace(self.setup, output=tuple(outputs))
         return self._declared_ranges()
 
@@ -108,12 +119,14 @@ class SimulatedBench(Bench):
         plant = self.rig.plant
         plant.origin, plant.duration = self.clock.now() + capture.lead, capture.signal.duration
         if not self._free:
-            edge = 6 / self.source.rate if isinstance(self.source, Card) else 0  # a card's first edge starts early
+            edge = (
+                6 / self.source.rate if isinstance(self.source, Card) else 0
+            )  # a card's first edge starts early
             plant.restart(plant.origin - edge, self._x)
             self._x = self._x_after
 
     def _frames_a_sample(self, signal: Signal) -> float:
-        """Set the speed of the devices that have one to set, and return the most that the recorder will take."""
+        """Set the speed of the devices that have one to set, and return the most that are recorded."""
         options, recorder = self.options, self.rig.recorder
         ratio = max(min(48000 // signal.rate, 256), 32, 8000 // signal.rate if options.pace == "real" else 0)
         for device in (self.source, self.recorder):
@@ -130,7 +143,10 @@ class SimulatedBench(Bench):
         dynamics, pause = self.rig.plant.dynamics, self.options.pause
         x = self.rig.plant.state if self._free else self._x
         factor = 4 if len(signal) <= 100_000 else 1
-        rate, dense = signal.rate * factor, np.clip(signal.waveform(factor), -self.options.clip, self.options.clip)
+        rate, dense = (
+            signal.rate * factor,
+            np.clip(signal.waveform(factor), -self.options.clip, self.options.clip),
+        )
         y, x = dynamics.respond(dense, rate, x, 0.0)
         tail = np.tile(self.rest, (len(dense) // 4 + 200, 1))
         later, _ = dynamics.respond(tail, rate, x, signal.duration)

@@ -17,12 +17,16 @@ _WATCHDOG, _LIMIT, _UNDERRUN, _LOST, _CORRUPT, _REFUSED, _RAIL = 1, 2, 3, 4, 5, 
 
 
 class SimulatedBoard:
-    """Converters of `bits` bits span `VOLTS`. On a virtual clock it plays its samples as soon as it has them."""
+    """Converters of `bits` bits span `VOLTS`. On a virtual clock it plays samples as they arrive.
 
-    def __init__(self, plant: Plant, bits: int = 16) -> None:
+    `dac` and `adc` say which of them are wired to the plant.
+    """
+
+    def __init__(self, plant: Plant, bits: int = 16, dac: bool = True, adc: bool = True) -> None:
+        self._dac, self._adc = dac, adc
         self.plant, self.clock, self.faults, self.bits = plant, plant.clock, plant.faults, bits
         self._step = (VOLTS[1] - VOLTS[0]) / 2**bits
-        self._safe = np.full(plant.dynamics.inputs, 2 ** (bits - 1))
+        self._safe = np.full(plant.dynamics.inputs if dac else 1, 2 ** (bits - 1))
         self._unread, self._silent_until = b"", 0.0
         self._out: list[bytes] = []
         self._boot()
@@ -64,7 +68,8 @@ class SimulatedBoard:
     def _rest(self, codes: np.ndarray) -> None:
         self._period: float | None = None
         self._queue, self._level = np.empty(0, int), codes
-        self.plant.hold(VOLTS[0] + self._step * codes)
+        if self._dac:
+            self.plant.hold(VOLTS[0] + self._step * codes)
 
     def _fail(self, code: int, channel: int = 0, reading: int = 0) -> None:
         self._rest(self._safe)
@@ -118,7 +123,7 @@ class SimulatedBoard:
             return None
         elif kind == b"G" and struct.unpack("<I", payload)[0] >= 2000 * self._inputs:
             self._period, self._next = struct.unpack("<I", payload)[0] * 1e-9, self.clock.now()
-            self.plant.edges.append(self._next)
+            self.plant.edges.extend([self._next] * self._dac)
         else:
             raise ValueError
         return self._send(b"a", kind)
@@ -136,17 +141,26 @@ class SimulatedBoard:
             if not ready:
                 return self._fail(_UNDERRUN)
             count = min(due, ready, _BATCH)
-            codes, self._queue = self._queue[: count * outputs].reshape(count, -1), self._queue[count * outputs :]
+            codes, self._queue = (
+                self._queue[: count * outputs].reshape(count, -1),
+                self._queue[count * outputs :],
+            )
             self._tick(codes, self._period)
             self._misbehave()
 
     def _tick(self, codes: np.ndarray, period: float) -> None:
         """Each input is read just before the outputs change, which the two instants before that foretell."""
         start, count = self._next, len(codes)
-        self.plant.drive(start, VOLTS[0] + self._step * codes, 1 / period)
-        near = self.plant.observe(start - period / 2, 4 / period, 4 * count - 2)
-        volts = self.plant.sense(2 * near[1::4] - near[0::4], start, 1 / period)[:, : self._inputs]
-        readings = np.clip(np.rint((np.nan_to_num(volts) - VOLTS[0]) / self._step), 0, 2**self.bits - 1).astype("<u2")
+        volts = np.zeros((count, self._inputs))
+        if self._dac:
+            self.plant.drive(start, VOLTS[0] + self._step * codes, 1 / period)
+        if self._adc:
+            near = self.plant.observe(start - period / 2, 4 / period, 4 * count - 2)
+            before = 2 * near[1::4] - near[0::4] if self._dac else near[1::4]
+            volts = self.plant.sense(before, start, 1 / period)[:, : self._inputs]
+        readings = np.clip(
+            np.rint((np.nan_to_num(volts) - VOLTS[0]) / self._step), 0, 2**self.bits - 1
+        ).astype("<u2")
         beyond = np.argwhere((readings < self._limits[:, 0]) | (readings > self._limits[:, 1]))
         count = beyond[0, 0] + 1 if len(beyond) else count
         self._next, self._level = start + count * period, codes[count - 1]

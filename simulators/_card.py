@@ -40,7 +40,9 @@ class SimulatedCard:
 
     check_output_settings = check_input_settings
 
-    def Stream(self, samplerate: float, channels: tuple[int, int], callback: Callable[..., None], **_: Any) -> Any:
+    def Stream(
+        self, samplerate: float, channels: tuple[int, int], callback: Callable[..., None], **_: Any
+    ) -> Any:
         self.stream = _Stream(self, samplerate, channels, callback)
         return self.stream
 
@@ -58,12 +60,14 @@ class SimulatedCard:
 
 
 class _Stream:
-    def __init__(self, card: SimulatedCard, rate: float, channels: tuple[int, int], callback: Callable[..., None]) -> None:
+    def __init__(
+        self, card: SimulatedCard, rate: float, channels: tuple[int, int], callback: Callable[..., None]
+    ) -> None:
         self._card, self._plant, self._rate, self._callback = card, card.plant, rate, callback
         self._inputs, self._outputs = channels
         self._virtual = isinstance(card.plant.clock, VirtualClock)
         self._block = 2048 if self._virtual else max(int(rate / 50), 16)
-        delay = self._block + card.random.uniform(20, 200)
+        self.delay = delay = self._block + card.random.uniform(20, 200)
         self._fraction = math.ceil(delay) - delay
         self._line = np.zeros((math.ceil(delay) + 1, card.inputs))
         self._filters: dict[str, Array] = {}
@@ -81,7 +85,7 @@ class _Stream:
     def run(self) -> None:
         """One block. Time that passed without any is taken as a stretch at the last level."""
         plant, faults, count, rate = self._plant, self._plant.faults, self._block, self._rate
-        if plant.clock.now() - self._time > (0.5 / rate if self._virtual else 2.0):
+        if plant.clock.now() - self._time > (0.5 / rate if self._virtual else 2.0 if self._inputs else 0.05):
             self._time = plant.clock.now()
         progress = plant.progress(self._time - len(self._line) / rate + count / rate)
         if faults.strikes("disconnect", progress):
@@ -102,7 +106,11 @@ class _Stream:
         if self._outputs:  # each frame is centred on its instant
             plant.drive(self._time - 0.5 / rate, played[:, :-1], rate)
         plant.clock.sleep(self._time + count / rate - plant.clock.now())
-        seen = plant.observe(self._time, 2 * rate, 2 * count - 1)[::2] if self._inputs else np.zeros((count, plant.terminals))
+        seen = (
+            plant.observe(self._time, 2 * rate, 2 * count - 1)[::2]
+            if self._inputs
+            else np.zeros((count, plant.terminals))
+        )
         self._line = np.vstack([self._line[count:], np.column_stack([seen, played[:, -1]])])
         self._time += count / rate
 

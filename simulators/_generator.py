@@ -126,6 +126,6 @@ class SimulatedGenerator(ScpiDevice):
         self._started = self.clock.now()
         self.plant.drive(self._started, np.column_stack(volts), rate, cycles, after)
 
-    def _volts(self, channel: int, shape: Array) -> Array:
+    def _volts(self, channel: int, shape: Array | float) -> Array:
         swing = self["amplitude", channel] / 2 * (self["function", channel] != "DC")
         return self["output", channel] * (self["offset", channel] + swing * shape) / (1 + 50 / self.real_load)

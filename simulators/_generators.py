@@ -55,7 +55,11 @@ class Keysight33522B(SimulatedGenerator):
         if len(listed) > 65536:
             raise ScpiError(-223)
         order = "<" if self["order"] == "SWAP" else ">"
-        data = np.array([number(text) for text in listed]) if listed else self.codes(call, order + dtype, 8, 2**24)
+        data = (
+            np.array([number(text) for text in listed])
+            if listed
+            else self.codes(call, order + dtype, 8, 2**24)
+        )
         if not 8 <= len(data) <= self._free(call.channel) or not np.abs(data.astype(float)).max() <= full:
             raise ScpiError(-222)
         self._stored[call.channel, name.upper()] = data / full
@@ -164,7 +168,9 @@ class SiglentSDG2082X(SimulatedGenerator):
                         raise
 
         self.on(f":C#:{header}", assign)
-        self.on(f":C#:{header}?", lambda call: f"C{call.channel}:{header} {self._listing(header, call.channel)}")
+        self.on(
+            f":C#:{header}?", lambda call: f"C{call.channel}:{header} {self._listing(header, call.channel)}"
+        )
 
     def _assign(self, call: Call, key: str, value: str) -> None:
         c = call.channel
@@ -214,7 +220,8 @@ class SiglentSDG2082X(SimulatedGenerator):
             "OUTP": f"{state('output')},LOAD,{load},PLRT,NOR",
             "BSWV": wave,
             "ARWV": f"NAME,{self['arb', c]}.bin",
-            "SRATE": f"MODE,{self['mode', c]}" + f",VALUE,{self['rate', c]:.12g}Sa/s" * (self["mode", c] == "TARB"),
+            "SRATE": f"MODE,{self['mode', c]}"
+            + f",VALUE,{self['rate', c]:.12g}Sa/s" * (self["mode", c] == "TARB"),
             "BTWV": f"STATE,{state('burst')}" + burst * self["burst", c],
             "SYNC": state("sync"),
         }.get(header, "")
@@ -241,7 +248,10 @@ class TektronixAFG31052(SimulatedGenerator):
         self.declare_levels(":OUTPut#:IMPedance")
         self.choice(":TRIGger[:SEQuence]:SOURce", "trigger", "TIMer|EXTernal")
         self.on("[:SOURce#]:FUNCtion[:SHAPe]", self._select)
-        self.on("[:SOURce#]:FUNCtion[:SHAPe]?", lambda call: self["function", call.channel].replace("EMEM1", "EMEM"))
+        self.on(
+            "[:SOURce#]:FUNCtion[:SHAPe]?",
+            lambda call: self["function", call.channel].replace("EMEM1", "EMEM"),
+        )
         self.on(":DATA[:DATA]", self._store)
         self.on(":DATA[:DATA]?", lambda call: block(self._memories[word(call.text, "EMEMory#")].tobytes()))
         self.on(":DATA:POINts?", lambda call: str(len(self._memories[word(call.text, "EMEMory#")])))

@@ -64,7 +64,9 @@ class Options(msgspec.Struct, kw_only=True):
             options = msgspec.convert(plain, cls, strict=False)
         except msgspec.ValidationError as error:
             key = str(error).rpartition("$.")[2].strip("`")
-            raise InputError(f"The simulator option {key} is {given[key]!r}: {str(error).partition(' - ')[0]}.") from None
+            raise InputError(
+                f"The simulator option {key} is {given[key]!r}: {str(error).partition(' - ')[0]}."
+            ) from None
         default = "keysight" if choice(options.via, "back end", FAULTS) == "visa" else options.via
         options.source = choice(options.source or default, "source", [*GENERATORS, *_STREAMS])
         options.recorder = choice(options.recorder or default, "recorder", [*SCOPES, *_STREAMS])
@@ -73,7 +75,9 @@ class Options(msgspec.Struct, kw_only=True):
             options.pace = "real"  # two devices that each run by themselves need a common time
         if options.fault:
             faults = dict.fromkeys(FAULTS[kinds[0]] + FAULTS[kinds[1]])
-            options.fault = choice(re.sub("[- ]", "_", options.fault), f"fault of {' and '.join(set(kinds))}", faults)
+            options.fault = choice(
+                re.sub("[- ]", "_", options.fault), f"fault of {' and '.join(set(kinds))}", faults
+            )
         return options
 
 

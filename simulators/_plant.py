@@ -17,7 +17,7 @@ _IDLE_STEPS = 20_000  # at most, for a stretch that no recorder looks at
 
 
 class Dynamics(NamedTuple):
-    """``respond(u, rate, x, t)`` holds each row of u in turn, and returns (y as each starts, x at the end)."""
+    """``respond(u, rate, x, t)`` holds each row of u in turn; it returns (y as each starts, the last x)."""
 
     respond: Callable[[Array, float, Array, float], tuple[Array, Array]]
     x0: Array
@@ -74,7 +74,7 @@ class Plant:
         """The standard deviation of one frame's noise at that frame rate, in the outputs' units."""
         self.seen: deque[tuple[float, Array, Array]] = deque(maxlen=100_000)
         self.edges: deque[float] = deque(maxlen=100)
-        self.origin, self.duration = clock.now(), 1.0
+        self.origin, self.duration = clock.now(), math.inf
         self._random = np.random.default_rng(seed)
         self._lock = threading.RLock()
         self._time, self._x = clock.now(), dynamics.x0
@@ -101,12 +101,16 @@ class Plant:
         """The share of the signal that has played by `time`."""
         return (time - self.origin) / self.duration
 
-    def drive(self, start: float, volts: Array, rate: float, cycles: float = 1, after: Array | None = None) -> None:
+    def drive(
+        self, start: float, volts: Array, rate: float, cycles: float = 1, after: Array | None = None
+    ) -> None:
         """Replace whatever was to come from `start` on. The last row stays, unless `after` is given."""
         u = np.vstack([volts, volts[-1] if after is None else after])
         u = np.clip(self.gain * u + self.offset, -self.clip, self.clip)
         with self._lock:
-            self._drives = [d for d in self._drives if d.start < start] + [_Drive(start, u[:-1], rate, cycles, u[-1])]
+            self._drives = [d for d in self._drives if d.start < start] + [
+                _Drive(start, u[:-1], rate, cycles, u[-1])
+            ]
             self.seen.append((start, u.min(axis=0), u.max(axis=0)))
 
     def hold(self, volts: Array, start: float | None = None) -> None:
@@ -137,7 +141,9 @@ class Plant:
     def sense(self, clean: Array, start: float, rate: float) -> Array:
         """Add the sensors' noise, and from the moment of its failure the first one's fault."""
         volts, outputs = clean.copy(), self.dynamics.outputs
-        volts[:, :outputs] += self.noise(rate) / self.scale * self._random.standard_normal((len(volts), outputs))
+        volts[:, :outputs] += (
+            self.noise(rate) / self.scale * self._random.standard_normal((len(volts), outputs))
+        )
         progress = self.progress(start) + np.arange(len(volts)) / (rate * self.duration)
         failed = 0
         if self.faults.strikes(("frozen_sensor", "railed_sensor", "missing_sensor"), progress[-1]):
@@ -168,7 +174,9 @@ class Plant:
             stop = min(stop, end)
             if stop <= self._time:
                 continue
-            constant = len(drive.u) == 1 or (self._time - drive.start) * drive.rate >= len(drive.u) * drive.cycles
+            constant = (
+                len(drive.u) == 1 or (self._time - drive.start) * drive.rate >= len(drive.u) * drive.cycles
+            )
             anchor = self._time if constant else drive.start
             fine = rate if constant else drive.rate * math.ceil(rate / drive.rate - 1e-9)
             here, there = (self._time - anchor) * fine, (stop - anchor) * fine

@@ -46,7 +46,9 @@ class Rig:
         with self._stack as stack:
             self.source, source = self._device(options.source, GENERATORS, playing=True)
             shared = options.source == options.recorder == "serial"
-            self.recorder, recorder = (self.source, source) if shared else self._device(options.recorder, SCOPES)
+            self.recorder, recorder = (
+                (self.source, source) if shared else self._device(options.recorder, SCOPES)
+            )
             self.document = {"source": source, "recorder": recorder, **self._wires(limits)}
             self._stack = stack.pop_all()
 
@@ -61,7 +63,9 @@ class Rig:
             name = "frozen_sensor" if coin % 2 or options.recorder in SCOPES else "railed_sensor"
         return Injector(name, at if options.fault_at is None else options.fault_at, 1.5 * self.timeout, coin)
 
-    def _device(self, name: str, families: dict[str, Any], playing: bool = False) -> tuple[Any, dict[str, Any]]:
+    def _device(
+        self, name: str, families: dict[str, Any], playing: bool = False
+    ) -> tuple[Any, dict[str, Any]]:
         options, section = self.options, {"kind": name, "timeout": self.timeout}
         if name == "audio":
             section |= {"device": "simulated", "volts": _card.VOLTS, "coupling": options.coupling}
@@ -69,11 +73,16 @@ class Rig:
                 section["loopback"] = self.card.outputs if playing else self.card.inputs
             return self.card, section | ({"rate": options.rate} if options.rate else {})
         if name == "serial":
-            board = _board.SimulatedBoard(self.plant, options.bits)
+            board = _board.SimulatedBoard(self.plant, options.bits, playing, options.recorder == name)
             server = PtyServer(board) if os.name == "posix" else SocketServer(lambda: board, ticks=True)
             self._stack.callback(server.close)
             watchdog = 1.0 if options.fault or options.pace == "real" else 60.0
-            return board, section | {"port": server.url, "volts": _board.VOLTS, "baud": 4_000_000, "watchdog": watchdog}
+            return board, section | {
+                "port": server.url,
+                "volts": _board.VOLTS,
+                "baud": 4_000_000,
+                "watchdog": watchdog,
+            }
         if name == "text":
             device: ScpiDevice = (Supply if playing else Meter)(self.plant)
             supply = {"set": "SOUR{channel}:VOLT {value:.4f}", "confirm": "SOUR{channel}:VOLT?"}
@@ -92,7 +101,9 @@ class Rig:
         inputs: list[dict[str, Any]] = []
         for i in range(plant.dynamics.inputs):
             given = limits.to_dict()
-            each = {key: given[key][i % len(given[key])] for key in ("low", "high", "slew", "rms") if key in given}
+            each = {
+                key: given[key][i % len(given[key])] for key in ("low", "high", "slew", "rms") if key in given
+            }
             safe = min(max(0.0, each["low"]), each["high"])
             scale = {"unit": limits.unit, "gain": float(plant.gain[i]), "offset": float(plant.offset[i])}
             inputs.append(each | scale | {"safe": safe, "off_is_safe": safe == options.off_input})
@@ -102,8 +113,14 @@ class Rig:
             if options.operating_point is not None:
                 inputs[i]["operating_point"] = options.operating_point
         quiet = {} if options.noise or options.fault else {"frozen": False}
-        bound = {"low": -options.output_limit, "high": options.output_limit} if options.output_limit < math.inf else {}
-        outputs: list[dict[str, Any]] = [{"unit": "", **bound, **quiet} for _ in range(plant.dynamics.outputs)]
+        bound = (
+            {"low": -options.output_limit, "high": options.output_limit}
+            if options.output_limit < math.inf
+            else {}
+        )
+        outputs: list[dict[str, Any]] = [
+            {"unit": "", **bound, **quiet} for _ in range(plant.dynamics.outputs)
+        ]
         if options.measure_input or options.coupling == "ac":
             for i, wire in enumerate(inputs, start=1):
                 name = f"u{i if inputs[1:] else ''} measured"
@@ -111,5 +128,7 @@ class Rig:
         for i, wire in enumerate(outputs[: plant.dynamics.outputs], start=1):
             wire["name"] = f"y{i}" if plant.dynamics.outputs > 1 else "y"
         if options.recorder in SCOPES and len(outputs) > 3:
-            raise InputError(f"A simulated scope records 3 channels, and this plant has {len(outputs)}; use via=serial.")
+            raise InputError(
+                f"A simulated scope records 3 channels, and this plant has {len(outputs)}; use via=serial."
+            )
         return {"input": inputs, "output": outputs}

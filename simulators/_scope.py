@@ -33,6 +33,7 @@ class SimulatedScope(ScpiDevice):
     def declare(self) -> None:
         super().declare()
         self.defaults(shown=False, scale=1.0, probe=1.0, coupling="DC", time_scale=1e-3, sweep="AUTO")
+        self._trigger: float | None = None
         self.reset()
 
     def reset(self) -> None:
@@ -69,7 +70,7 @@ class SimulatedScope(ScpiDevice):
             self._trigger = self.clock.now()
 
     def state(self) -> str:
-        """One of running, filling, ready, triggered and stopped. Edges that come while filling are ignored."""
+        """One of running, filling, ready, triggered and stopped. Edges are ignored while filling."""
         now = self.clock.now()
         if self._ready_at == math.inf:
             return "running" if self.running else "stopped"
@@ -106,7 +107,10 @@ class SimulatedScope(ScpiDevice):
         if not self["shown", channel]:
             raise ScpiError(-221)
         trace = volts[:, channel - 1] if channel <= min(volts.shape[1], 3) else np.zeros(len(volts))
-        return np.nan_to_num(trace - (self["coupling", channel] == "AC") * trace.sum() / max(len(trace), 1)) * self["probe", channel]
+        return (
+            np.nan_to_num(trace - (self["coupling", channel] == "AC") * trace.sum() / max(len(trace), 1))
+            * self["probe", channel]
+        )
 
     def record(self, payload: bytes, digits: int = 9) -> bytes:
         """The block, with the faults that a block can have."""
@@ -115,7 +119,11 @@ class SimulatedScope(ScpiDevice):
             kept = int(size * min(self.faults.at, 0.9))
             return block(payload[:kept], digits) if self.faults.coin % 2 else whole[: digits + 2 + kept]
         if self.faults.strikes("corrupt_block"):
-            damaged = [b"?" + whole[1:], whole[:3] + b"x" + whole[4:], block(payload[:-7], digits) + payload[-7:]]
+            damaged = [
+                b"?" + whole[1:],
+                whole[:3] + b"x" + whole[4:],
+                block(payload[:-7], digits) + payload[-7:],
+            ]
             return damaged[self.faults.coin % 3]
         return whole
 

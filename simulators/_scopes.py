@@ -27,7 +27,9 @@ class _ColonScope(SimulatedScope):
         self.on(":SINGle", lambda call: self.single())
         self.on(":STOP", lambda call: self.stop())
         self.on(":RUN", lambda call: self.run())
-        self.on(":ACQuire:SRATe?", lambda call: _EXPONENT(self.points() / self.divisions / self["time_scale"]))
+        self.on(
+            ":ACQuire:SRATe?", lambda call: _EXPONENT(self.points() / self.divisions / self["time_scale"])
+        )
 
     def delay(self) -> float:
         return float(self["delay"])
@@ -49,7 +51,9 @@ class KeysightDSOX2024A(_ColonScope):
         self._announced = True
         self.ranged(":CHANnel#:PROBe", "probe", 1, 0.001, 1e4)
         self.ranged(":CHANnel#:SCALe", "scale", 5, 1e-3, 500)
-        self.setting(":TIMebase:SCALe", "time_scale", 1e-4, lambda t: self.clamp(number(t), 2e-9, self.slowest))
+        self.setting(
+            ":TIMebase:SCALe", "time_scale", 1e-4, lambda t: self.clamp(number(t), 2e-9, self.slowest)
+        )
         self.ranged(":TIMebase:POSition", "delay", 0, -1e9, 1e9)
         self.choice(":TIMebase:REFerence", "reference", "CENTer")
         self.choice(":ACQuire:TYPE", "type", "NORMal|HRESolution")
@@ -58,7 +62,12 @@ class KeysightDSOX2024A(_ColonScope):
         self.choice(":WAVeform:FORMat", "format", "BYTE|WORD")
         self.choice(":WAVeform:BYTeorder", "order", "MSBFirst|LSBFirst")
         self.switch(":WAVeform:UNSigned", "unsigned", True)
-        self.setting(":WAVeform:POINts", "asked", 1000, lambda t: 2**31 if "MAX" in t.upper() else max(int(number(t)), 100))
+        self.setting(
+            ":WAVeform:POINts",
+            "asked",
+            1000,
+            lambda t: 2**31 if "MAX" in t.upper() else max(int(number(t)), 100),
+        )
         self.on(":TRIGger:FORCe", lambda call: self.force())
         self.on(":AER?", self._arm_event)
         self.on(":OPERegister:CONDition?", lambda call: "+0" if self.state() == "stopped" else "+8")
@@ -82,7 +91,11 @@ class KeysightDSOX2024A(_ColonScope):
         """Every how many points one is sent, the codes of the format, and the volts a code."""
         most = min(self["asked"], 62_500 if self["mode"] == "NORM" else 2**31)
         codes = 65536 if self["format"] == "WORD" else 256
-        return max(-(-len(self.captured().volts) // most), 1), codes, 10.24 * self["scale", self.source] / codes
+        return (
+            max(-(-len(self.captured().volts) // most), 1),
+            codes,
+            10.24 * self["scale", self.source] / codes,
+        )
 
     def _preamble(self, call: Call) -> str:
         (volts, start, step), (every, codes, gain) = self.captured(), self._layout()
@@ -94,7 +107,9 @@ class KeysightDSOX2024A(_ColonScope):
         every, codes, gain = self._layout()
         grain = max(codes // (4096 if self["type"] == "HRES" else 256), 1)
         steps = np.rint((self.trace(self.source)[::every] - self["offset", self.source]) / gain / grain)
-        data = np.clip(steps * grain + codes // 2, 1, codes - 1).astype(int) - codes // 2 * (not self["unsigned"])
+        data = np.clip(steps * grain + codes // 2, 1, codes - 1).astype(int) - codes // 2 * (
+            not self["unsigned"]
+        )
         order = ">" if self["order"] == "MSBF" else "<"
         return self.record(data.astype(f"{order}u{1 + (codes > 256)}").tobytes(), 8)
 
@@ -109,7 +124,9 @@ class RigolDS1054Z(_ColonScope):
         super().declare()
         self.ranged(":CHANnel#:PROBe", "probe", 10, 0.01, 1000)
         self.setting(":CHANnel#:SCALe", "scale", 1.0, lambda t: self.stepped(t, 1e-3, 100), _EXPONENT)
-        self.setting(":TIMebase[:MAIN]:SCALe", "time_scale", 1e-6, lambda t: self.stepped(t, 5e-9, self.slowest))
+        self.setting(
+            ":TIMebase[:MAIN]:SCALe", "time_scale", 1e-6, lambda t: self.stepped(t, 5e-9, self.slowest)
+        )
         self.ranged(":TIMebase[:MAIN]:OFFSet", "delay", 0, -1e9, 1e9)
         self.choice(":ACQuire:TYPE", "type", "NORMal")
         self.setting(":ACQuire:MDEPth", "depth", "AUTO", self._depth)
@@ -171,10 +188,14 @@ class SiglentSDS1104XE(SimulatedScope):
         self.choice(":C#:CPL", "input", "D1M")
         self.setting(":C#:VDIV", "scale", 1.0, lambda t: self.stepped(t, 5e-4, 100), "{:.2E}".format)
         self.ranged(":C#:OFST", "offset", 0, -100, 100)
-        self.setting(":TDIV", "time_scale", 1e-6, lambda t: self.stepped(t, 1e-9, self.slowest), "{:.2E}".format)
+        self.setting(
+            ":TDIV", "time_scale", 1e-6, lambda t: self.stepped(t, 1e-9, self.slowest), "{:.2E}".format
+        )
         self.ranged(":TRDL", "delay", 0, -1e4, 1e4)
         self.setting(":MSIZ", "depth", "14K", self._depth)
-        self.on(":TRSE", lambda call: self.__setitem__("trigger_source", word([*call.words, "", ""][2], "C#")))
+        self.on(
+            ":TRSE", lambda call: self.__setitem__("trigger_source", word([*call.words, "", ""][2], "C#"))
+        )
         self.on(":TRSE?", lambda call: f"EDGE,SR,{self['trigger_source']},HT,OFF")
         self.on(":C#:TRSL", lambda call: self.__setitem__("slope", word(call.text, "POS|NEG")))
         self.on(":C#:TRSL?", lambda call: self["slope"])
@@ -184,7 +205,13 @@ class SiglentSDS1104XE(SimulatedScope):
         self.on(":TRMD?", lambda call: self["sweep"])
         self.on(":STOP", lambda call: self.stop())
         self.on(":FRTR", lambda call: self.force())
-        names = {"running": "Auto", "filling": "Arm", "ready": "Ready", "triggered": "Trig'd", "stopped": "Stop"}
+        names = {
+            "running": "Auto",
+            "filling": "Arm",
+            "ready": "Ready",
+            "triggered": "Trig'd",
+            "stopped": "Stop",
+        }
         self.on(":SAST?", lambda call: names[self.state()])
         self.on(":SANU?", lambda call: f"{len(self.captured().volts):.6E}")
         self.on(":SARA?", lambda call: f"{1 / step if (step := self.captured().step) else 0:.8E}")
@@ -270,9 +297,17 @@ class TektronixDPO2024(SimulatedScope):
         self.declare_model()
 
     def declare_model(self) -> None:
-        self.setting(":CH#:PRObe:GAIN", "probe", 10.0, lambda t: 1 / self.clamp(number(t), 1e-3, 10), lambda p: str(1 / p))
+        self.setting(
+            ":CH#:PRObe:GAIN",
+            "probe",
+            10.0,
+            lambda t: 1 / self.clamp(number(t), 1e-3, 10),
+            lambda p: str(1 / p),
+        )
         self.ranged(":CH#:OFFSet", "offset", 0, -100, 100)
-        self.setting(":HORizontal:RECOrdlength", "depth", 10**4, lambda t: round(self.stepped(t, 1e3, 1e7, (1,))))
+        self.setting(
+            ":HORizontal:RECOrdlength", "depth", 10**4, lambda t: round(self.stepped(t, 1e3, 1e7, (1,)))
+        )
         self.switch(":HORizontal:DELay:MODe", "delayed", True)
         self.ranged(":HORizontal:POSition", "percent", 50, 0, 100)
         self.choice(":TRIGger:A:EDGE:SOUrce", "trigger_source", "CH#|AUX")
@@ -296,7 +331,10 @@ class TektronixDPO2024(SimulatedScope):
 
     def _events(self, call: Call) -> str:
         events, self._released = self._released, []
-        return ",".join(f'{abs(code)},"Command error"' for code in events) or '0,"No events to report - queue empty"'
+        return (
+            ",".join(f'{abs(code)},"Command error"' for code in events)
+            or '0,"No events to report - queue empty"'
+        )
 
     def _acquire(self, call: Call) -> None:
         if word(call.text, "ON|RUN|1|OFF|STOP|0") in ("OFF", "STOP", "0"):
@@ -319,7 +357,10 @@ class TektronixDPO2024(SimulatedScope):
         }
 
     def _declare_field(self, field: str) -> None:
-        self.on(f"{self.preamble_root}:{field}?", lambda call: _EXPONENT(self._fields()[re.sub("[a-z]", "", field)]))
+        self.on(
+            f"{self.preamble_root}:{field}?",
+            lambda call: _EXPONENT(self._fields()[re.sub("[a-z]", "", field)]),
+        )
 
     def _data(self, call: Call) -> bytes:
         fields, grain = self._fields(), 256 ** (self["width"] - 1)

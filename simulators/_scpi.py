@@ -129,7 +129,12 @@ class ScpiDevice:
         self._handlers.insert(0, (_spelling(pattern), handler))
 
     def setting(
-        self, pattern: str, name: str, default: Any, parse: Callable[[str], Any], show: Callable[[Any], str] = str
+        self,
+        pattern: str,
+        name: str,
+        default: Any,
+        parse: Callable[[str], Any],
+        show: Callable[[Any], str] = str,
     ) -> None:
         self._defaults[name] = default
         self.on(pattern, lambda call: self.__setitem__((name, call.channel), parse(call.text)))
@@ -137,11 +142,15 @@ class ScpiDevice:
 
     def choice(self, pattern: str, name: str, options: str) -> None:
         """The first option is the one after a reset."""
-        self.setting(pattern, name, word(options.split("|")[0].replace("#", "1"), options), lambda t: word(t, options))
+        self.setting(
+            pattern, name, word(options.split("|")[0].replace("#", "1"), options), lambda t: word(t, options)
+        )
 
     def switch(self, pattern: str, name: str, default: bool = False) -> None:
         words = self.switch_words
-        self.setting(pattern, name, default, lambda t: word(t, "OFF|0|ON|1") in ("ON", "1"), lambda on: words[on])
+        self.setting(
+            pattern, name, default, lambda t: word(t, "OFF|0|ON|1") in ("ON", "1"), lambda on: words[on]
+        )
 
     def ranged(self, pattern: str, name: str, default: float, low: float, high: float) -> None:
         self.setting(pattern, name, default, lambda t: self.clamp(number(t), low, high), "{:+.12E}".format)
@@ -179,7 +188,9 @@ class ScpiDevice:
                             break
                         reply = handler(Call(channel, text, data))
                         self.changed()
-                        return reply and self.answer(header, reply.encode() if isinstance(reply, str) else reply) or None
+                        return (
+                            reply and self.answer(header, reply.encode() if isinstance(reply, str) else reply)
+                        ) or None
                 raise ScpiError(-113)
             except ScpiError as error:
                 self.queue = [*self.queue[:19], error.args[0]]
@@ -190,7 +201,7 @@ class ScpiDevice:
         return self.faults.commands / _COMMANDS_A_RUN
 
     def deliver(self, reply: bytes) -> bytes:
-        """What the link makes of a reply. A record is near the end of every run, so no fault waits past it."""
+        """What the link makes of a reply. A record comes near a run's end, so no fault waits past it."""
         progress = max(self.progress, 0.95 * (len(reply) > 1000))
         if self.faults.strikes(("disconnect", "unplugged"), progress):
             self.dead = self.faults.name == "unplugged"
@@ -213,7 +224,9 @@ class Session:
 
     def receive(self, data: bytes) -> Iterator[bytes]:
         self._buffer += data
-        if len(self._buffer) > _LONGEST_MESSAGE or (self._device.dead and self._device.faults.name == "unplugged"):
+        if len(self._buffer) > _LONGEST_MESSAGE or (
+            self._device.dead and self._device.faults.name == "unplugged"
+        ):
             raise HangUp(b"")
         while not self._device.dead and (unit := self._next_unit()):
             command, payload, last = unit
@@ -230,7 +243,7 @@ class Session:
                     yield self._device.deliver(b";".join(replies) + b"\n")
 
     def _next_unit(self) -> tuple[str, bytes | None, bool] | None:
-        """The next command's text and binary data, and whether it ends its message; None until it is whole."""
+        """The next command's text and binary data, and whether it ends its message; None until whole."""
         buffer = self._buffer
         plain = re.match(rb'(?:"[^"\n]*"|[^;\n#"]+|"|#(?![1-9]|$))*+', buffer)
         assert plain
@@ -246,7 +259,10 @@ class Session:
         if end is None:
             return None
         whole = not buffer[stop : end.start()].strip()
-        unit = buffer[:text_end].decode("latin-1"), bytes(buffer[start:stop]) if stop > text_end and whole else None
+        unit = (
+            buffer[:text_end].decode("latin-1"),
+            bytes(buffer[start:stop]) if stop > text_end and whole else None,
+        )
         last = end[0] == b"\n"
         del buffer[: end.end()]
         return (*unit, last)

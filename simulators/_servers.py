@@ -75,12 +75,14 @@ class PtyServer:
         threading.Thread(target=self._serve, args=(session,), daemon=True).start()
 
     def close(self) -> None:
+        """The name stays taken until now, so that a client which reconnects cannot reach another terminal."""
         self._closed = True
+        os.close(self._slave)
 
     def _serve(self, session: Talks) -> None:
         unsent = b""
         try:
-            with suppress(HangUp):
+            with suppress(HangUp, OSError):
                 while not self._closed:
                     ready, room, _ = select.select([self._master], [self._master] * bool(unsent), [], _TICK)
                     if room:
@@ -88,4 +90,3 @@ class PtyServer:
                     unsent += b"".join(session.receive(os.read(self._master, 2**16) if ready else b""))
         finally:
             os.close(self._master)
-            os.close(self._slave)

@@ -38,7 +38,9 @@ class Supply(_Paced):
 
     def _level(self, text: str) -> float:
         volts = round(self.clamp(number(text), -10, 10), 4)
-        return 0.8 * volts if abs(volts) > 0.1 and self.faults.strikes("silent_clamp", self.progress) else volts
+        return (
+            0.8 * volts if abs(volts) > 0.1 and self.faults.strikes("silent_clamp", self.progress) else volts
+        )
 
 
 class Meter(_Paced):

@@ -2,7 +2,8 @@
 
 import math
 import os
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, suppress
 from types import TracebackType
 from typing import Any, Self
 
@@ -15,7 +16,7 @@ from siggen.bench._guard import TRIPS
 from siggen.bench._settle import settle
 from siggen.bench._setup import Setup
 from siggen.core.checks import Array, whole
-from siggen.core.errors import BenchError, InputError, LimitError, SiggenError
+from siggen.core.errors import BenchError, InputError, SiggenError, StorageError
 from siggen.core.run import Run
 from siggen.core.signal import Signal
 from siggen.instruments import Clock, Fault, Host, Request, Source, Waveform
@@ -110,9 +111,10 @@ class Bench:
                 if isinstance(error, Fault) and error.name in TRIPS:
                     self.tripped = error
                 self._make_safe(error)
+                with suppress(StorageError):
+                    self._write_log()
                 raise
-            finally:
-                self._write_log()
+            self._write_log()
             return writer.finish(capture.data(writer))
 
     def reset(self) -> None:
@@ -120,7 +122,7 @@ class Bench:
         self.tripped = None
 
     def close(self, error: BaseException | None = None) -> None:
-        """Leave the output safe and release the instruments. After an `error`, it steps there with no ramp."""
+        """Leave the output safe and release the instruments. After an `error` there is no ramp."""
         if self.closed:
             return
         self.closed = True
@@ -151,7 +153,9 @@ class Bench:
         ranges = self._expect(whole_signal, ranges)
         wave = Waveform(signal, periods, self.setup.scales, self.rest, self.limits.low, self.limits.high)
         plan = self.source.plan(wave)
-        sources = tuple(wire.calibrated(grid) for wire, grid in zip(self.setup.input, plan.grids, strict=True))
+        sources = tuple(
+            wire.calibrated(grid) for wire, grid in zip(self.setup.input, plan.grids, strict=True)
+        )
         played = _checks.as_played(wave, plan.factor, sources, plan.grids) if plan.factor else None
         if played:
             _checks.check_played(played, sources, self.limits, self.rest)
@@ -185,7 +189,7 @@ class Bench:
         if unknown:
             try:
                 probe = self._aside(_ranging.excerpt(signal, self.rest), ranges).recording
-            except LimitError as error:
+            except InputError as error:
                 raise InputError(f"Give each output its `range`, for a probe was refused: {error}") from None
             assert probe
             for i in unknown:
@@ -224,7 +228,9 @@ class Bench:
     def _hold(self, level: Array) -> None:
         """A source is switched off only where that is safe and leaves the plant at the same input."""
         volts = self.setup.volts(level)
-        self.source.rest(volts, self.setup.off_is_safe and (level == self.setup.safe).all() and not volts.any())
+        self.source.rest(
+            volts, self.setup.off_is_safe and (level == self.setup.safe).all() and not volts.any()
+        )
         self._level = level
 
     def _ramp(self, level: Array) -> None:
@@ -248,6 +254,8 @@ class Bench:
         warning = f"THE OUTPUT MAY STILL BE DRIVING THE PLANT: make {self._source.identity} safe by hand."
         if error is None:
             raise BenchError(f"{warning} {cause}") from cause
+        if isinstance(error, SystemExit):  # which Python does not print
+            print(f"siggen: {warning} {cause}", file=sys.stderr)
         if not any(warning in note for note in getattr(error, "__notes__", ())):
             error.add_note(f"{warning} {cause}")
 

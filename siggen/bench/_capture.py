@@ -38,7 +38,7 @@ class Capture:
             if _exits.terminating.is_set():
                 raise Fault("terminated", "the process was told to end.")
             progress.report("Playing", min(max((clock.now() - first) / self.signal.duration, 0), 1))
-            for device in busy:
+            for device in busy if recorder.streams else busy[-1:]:  # a scope can wait for the source
                 if (block := device.poll()) is not None:
                     self._store(block, writer, guards)
         source.finish()
@@ -49,7 +49,10 @@ class Capture:
     def data(self, writer: RunWriter) -> Iterator[Data]:
         """The response on the signal's grid, in pieces. A measured input that saturates is flagged."""
         assert writer.recording
-        row, suspects = 0, {i: w.name for i, w in enumerate(w for w in self.setup.output if w.role == "input")}
+        row, suspects = (
+            0,
+            {i: w.name for i, w in enumerate(w for w in self.setup.output if w.role == "input")},
+        )
         for piece in sampling.pieces(self.signal, writer.recording):
             commanded = self.signal.values[row : row + len(piece)]
             for i, name in list(suspects.items()) if len(commanded) else ():

@@ -17,17 +17,23 @@ _LARGEST = 2**23  # steps of a played waveform that are worked out ahead and kep
 
 def check_design(signal: Signal, periods: int, limits: Limits, rest: Array) -> None:
     if not isinstance(signal, Signal):
-        raise InputError(f"play takes a Signal, not {type(signal).__name__}; use siggen.Signal(values, rate).")
+        raise InputError(
+            f"play takes a Signal, not {type(signal).__name__}; use siggen.Signal(values, rate)."
+        )
     if signal.channels != len(rest):
         raise InputError(f"The signal has {signal.channels} channels, and the bench has {len(rest)} inputs.")
     if limits.duration and periods * signal.duration > limits.duration * (1 + 1e-9):
         lasts = periods * signal.duration
-        raise LimitError(f"The signal lasts {lasts:g} s, above the limit of {limits.duration:g} s; shorten it.")
+        raise LimitError(
+            f"The signal lasts {lasts:g} s, above the limit of {limits.duration:g} s; shorten it."
+        )
     enough = 2 + math.ceil((limits.window or 0) / signal.duration)  # every joint and window occurs in these
     limits.check(signal.repeated(min(periods, enough)) if periods > 1 else signal, rest)
 
 
-def as_played(wave: Waveform, factor: int, sources: Sequence[Channel], grids: Sequence[Channel]) -> Signal | None:
+def as_played(
+    wave: Waveform, factor: int, sources: Sequence[Channel], grids: Sequence[Channel]
+) -> Signal | None:
     """The steps that the converters make, in the inputs' units; None where they are too many to keep."""
     factor = 1 if wave.hold == "zoh" else factor
     if wave.samples * factor > _LARGEST:

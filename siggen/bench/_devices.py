@@ -46,12 +46,16 @@ def open_devices(
             device = _card(out, into, (there, here), (played, recorded), host, library)
         elif isinstance(kind, Serial):
             dac, adc = (s and instruments.Pins(c, s.volts) for s, c in ((out, played), (into, recorded)))
-            options = {"baud": kind.baud, "timeout": kind.timeout, "watchdog": kind.watchdog}
-            device = instruments.Board(there if out else here, host, dac, adc, setup.volts(setup.safe), **options)
+            options: dict[str, Any] = {"baud": kind.baud, "timeout": kind.timeout, "watchdog": kind.watchdog}
+            device = instruments.Board(
+                there if out else here, host, dac, adc, setup.volts(setup.safe), **options
+            )
         else:
             supply = out and _talker(out, there, played, "set", host, stack)
             link = supply.link if supply and there == here else None
-            device = instruments.Paced(host, supply, into and _talker(into, here, recorded, "read", host, stack, link))
+            device = instruments.Paced(
+                host, supply, into and _talker(into, here, recorded, "read", host, stack, link)
+            )
         stack.callback(device.close)
         return device
 
@@ -61,7 +65,7 @@ def open_devices(
 
 
 def _addresses(setup: Setup) -> tuple[Any, Any]:
-    """Where the source and the recorder are. A recorder of the source's kind is by default the same device."""
+    """Where the source and the recorder are. One of the source's kind is by default the same device."""
 
     def given(device: Device) -> Any:
         found = (getattr(device, key, None) for key in ("address", "port", "device"))
@@ -117,7 +121,9 @@ def _card(
     sides = [side for side in (out, into) if side]
     loopback = [side.loopback for side in sides if side.loopback]
     if len(loopback) == 1:
-        raise InputError("A loopback joins one card's output and input; give it in [source] and in [recorder].")
+        raise InputError(
+            "A loopback joins one card's output and input; give it in [source] and in [recorder]."
+        )
     if len(rates := {side.rate for side in sides} - {None}) > 1:
         raise InputError("[source] and [recorder] give the sound card different rates; give one.")
     played, heard = (
@@ -137,7 +143,13 @@ def _card(
 
 
 def _talker(
-    section: Text, address: str, channels: list[int], key: str, host: Host, stack: ExitStack, link: Link | None = None
+    section: Text,
+    address: str,
+    channels: list[int],
+    key: str,
+    host: Host,
+    stack: ExitStack,
+    link: Link | None = None,
 ) -> Talker:
     command = getattr(section, key) or ""
     needed = ["{value"] + ["{channel}"] * (len(channels) > 1) if key == "set" else [""]
@@ -145,10 +157,15 @@ def _talker(
         example = 'set = "VOLT {value:.3f}", with {channel} for several' if key == "set" else 'read = "READ?"'
         raise InputError(f"The {key} command of {address} is {command!r}; write it as {example}.")
     if link is None:
-        options: dict[str, Any] = {"write_termination": section.ending, "read_termination": section.ending[-1]}
+        options: dict[str, Any] = {
+            "write_termination": section.ending,
+            "read_termination": section.ending[-1],
+        }
         if section.port:
             address, options["baud_rate"] = f"ASRL{address.removeprefix('COM')}::INSTR", section.baud
         link = Link(address, host, section.timeout, section.library, **options)
         link.boot = section.boot if section.port else 0
         stack.callback(link.close)
-    return Talker(link, channels, command, section.setup, section.answers, section.confirm, section.on, section.off)
+    return Talker(
+        link, channels, command, section.setup, section.answers, section.confirm, section.on, section.off
+    )

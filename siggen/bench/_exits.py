@@ -3,7 +3,7 @@
 import atexit
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -18,7 +18,7 @@ def _terminate(number: int, frame: Any) -> None:
     raise SystemExit(128 + number)
 
 
-def _swap(numbers: list[int], old: Any, new: Any) -> None:
+def _swap(numbers: Sequence[int], old: Any, new: Any) -> None:
     if threading.current_thread() is threading.main_thread():
         for number in numbers:
             if signal.getsignal(number) == old:

@@ -22,7 +22,7 @@ _SURPRISE = 55  # -ln of the chance at which a live sensor's readings would repe
 class Guard:
     """Takes one channel's frames block by block, and raises `Fault` to trip.
 
-    A sensor counts as frozen in two cases. Its noise at rest spanned several codes, and now it repeats one far
+    A sensor counts as frozen in two cases. Its noise at rest spanned several codes, and now it repeats one
     too often for chance. Or it has stood still for `wire.frozen` seconds while the input moved.
     A recorder that `streams` trips at its rails. Otherwise the run is over already, and clipping is flagged.
     """
@@ -42,7 +42,9 @@ class Guard:
         railed = channel.clipped(codes)
         self._trip("missing_sensor", np.isnan(values), times, "gave no reading")
         for beyond, limit in ((values < wire.low, wire.low), (values > wire.high, wire.high)):
-            found = f"read {values[beyond.argmax()]:.4g} {wire.unit}, past its limit of {limit:g} {wire.unit},"
+            found = (
+                f"read {values[beyond.argmax()]:.4g} {wire.unit}, past its limit of {limit:g} {wire.unit},"
+            )
             self._trip("output_limit", beyond, times, found)
         if self._streams:
             self._trip("railed_sensor", railed, times, "was at the end of the recorder's range")
@@ -59,11 +61,13 @@ class Guard:
             return [f"{name} was clipped for {share:.2g}% of the run; widen its `range` in the bench file."]
         if self._run and self._run == self._frames - 1 and np.ptp(self._signal.values):
             return [f"{name} never changed; check its sensor, or raise the amplitude."]
-        if self._run and self._repeats == self._run and self._frames > _EVIDENCE:
+        if self._run and self._repeats == self._run and self._frames - self._run > _EVIDENCE:
             return [f"The last {self._run + 1} readings of {name} are the same; its sensor may have frozen."]
         return []
 
-    def _watch_stillness(self, codes: NDArray[Any], railed: NDArray[np.bool_], times: Array, rate: float) -> None:
+    def _watch_stillness(
+        self, codes: NDArray[Any], railed: NDArray[np.bool_], times: Array, rate: float
+    ) -> None:
         same = np.concatenate([[codes[0] == self._last], codes[1:] == codes[:-1]]) & ~railed
         index = np.arange(len(codes))
         runs = index - np.maximum.accumulate(np.where(same, -1 - self._run, index))

@@ -3,9 +3,9 @@
 import numpy as np
 
 from siggen.core.checks import Array
-from siggen.core.errors import InputError
 from siggen.core.recording import Recording
 from siggen.core.signal import Signal
+from siggen.instruments import Fault
 
 WIDE = (-19.5, 19.5)  # volts, while probing
 _HEADROOM = 3  # a resonance builds up further over the whole signal
@@ -25,7 +25,7 @@ def range_from(probe: Recording, column: int) -> tuple[float, float]:
     """A range in the channel's unit, about the level at which the probe began."""
     channel, codes = probe.channels[column], probe.codes[:, column]
     if channel.clipped(codes).any():
-        raise InputError(f"{channel.name} went beyond ±{WIDE[1]:g} V in the probe; give its `range`.")
+        raise Fault("clipped", f"{channel.name} went beyond ±{WIDE[1]:g} V in the probe; give its `range`.")
     values = channel.values(codes)
     centre = float(np.median(values[: max(1, int(-probe.start * probe.rate))]))
     resolution = abs(channel.gain) * 256 ** (codes.itemsize - 1)  # of 8 bits, also in a 16-bit word

@@ -1,6 +1,7 @@
 """A bench as its file describes it. docs/bench.md explains each key."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Literal
 
@@ -118,7 +119,9 @@ class Output(Wire, frozen=True, kw_only=True):
     rests_at_zero: bool = False
 
     def calibrated(self, channel: Channel) -> Channel:
-        return replace(super().calibrated(channel), role=self.role, low=None if self.rests_at_zero else channel.low)
+        return replace(
+            super().calibrated(channel), role=self.role, low=None if self.rests_at_zero else channel.low
+        )
 
 
 class Settle(Section, frozen=True, kw_only=True):
@@ -152,7 +155,9 @@ class Setup(Section, frozen=True, kw_only=True):
         return [wire.calibrated(Channel("")) for wire in self.input]
 
     def volts(self, level: Array) -> Array:
-        return np.array([wire.volts((value, value))[0] for wire, value in zip(self.input, level, strict=True)])
+        return np.array(
+            [wire.volts((value, value))[0] for wire, value in zip(self.input, level, strict=True)]
+        )
 
     def limits(self) -> Limits:
         """One set for all inputs. A limit that only some have is wide open on the others."""
@@ -162,7 +167,9 @@ class Setup(Section, frozen=True, kw_only=True):
 
         def each(key: str, unlimited: Array) -> Array | None:
             given = [getattr(wire, key) for wire in wires]
-            chosen = [other if value is None else value for value, other in zip(given, unlimited, strict=True)]
+            chosen = [
+                other if value is None else value for value, other in zip(given, unlimited, strict=True)
+            ]
             return None if given == [None] * len(wires) else np.array(chosen)
 
         windows = {wire.window for wire in wires if wire.rms or wire.window}
@@ -205,14 +212,18 @@ class Setup(Section, frozen=True, kw_only=True):
             _ascending(f"The range of {wire.name}", wire.range or (0, 1))
         roles = [wire.role for wire in self.output]
         if "output" not in roles or roles.count("input") not in (0, len(self.input)):
-            raise InputError('Record at least one output, and give role = "input" to one for each input, or none.')
+            raise InputError(
+                'Record at least one output, and give role = "input" to one for each input, or none.'
+            )
         if isinstance(self.source, Audio) and not self.off_is_safe:
-            raise InputError("A sound card falls to 0 V whenever its stream stops, so off_is_safe must be true.")
+            raise InputError(
+                "A sound card falls to 0 V whenever its stream stops, so off_is_safe must be true."
+            )
 
 
-def _distinct(key: str, values: list[object] | list[str]) -> None:
+def _distinct(key: str, values: Sequence[object]) -> None:
     for value in values:
-        if values.count(value) > 1:  # type: ignore[arg-type]
+        if values.count(value) > 1:
             raise InputError(f"The {key} {value!r} is used twice; give each wire its own.")
 
 

@@ -163,7 +163,8 @@ class _Grid:
             return False
         explained = steps @ np.linalg.lstsq(steps, jumps)[0]
         size, scatter = np.linalg.norm(explained, axis=0), (jumps - explained).std(axis=0)
-        return bool((size > 5 * scatter).all() and size[1] > size[0] / 2)
+        floor = np.maximum(5 * scatter, 0.01 * np.linalg.norm(np.diff(left[known])))
+        return bool((size > floor).all() and np.linalg.norm(explained @ [1, -1]) < size.max() / 2)
 
     def _uneven_times(self) -> Array | None:
         """The instants at which a host really set the input, where they stray from the grid."""

@@ -54,10 +54,9 @@ class Stencil:
         """The frames of each window, shape (instants, count). Past its ends the record is held."""
         return codes[np.clip(self.first(positions)[:, None] + np.arange(self.count), 0, len(codes) - 1)]
 
-    @property
-    def noise_gain(self) -> float:
-        """The standard deviation of the estimate under white noise of 1 a frame, at a typical position."""
-        return float(np.linalg.norm(self.weights(np.array([0.0 if self.reach == 0 else 0.5]))))
+    def noise_gain(self, positions: Array) -> float:
+        """The standard deviation of the estimates at `positions`, under white noise of 1 a frame."""
+        return float(np.linalg.norm(self.weights(positions)) / math.sqrt(len(positions)))
 
 
 def _fitted(reach: float, count: int, degree: int = 3) -> Stencil:

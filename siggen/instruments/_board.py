@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 from siggen.core.checks import Array
 from siggen.core.errors import InputError
 from siggen.core.recording import Channel, Recording
-from siggen.instruments._device import Fault, Host, Plan, Recorder, Request, Source, is_aligned, require_within
+from siggen.instruments._device import (
+    Fault,
+    Host,
+    Plan,
+    Recorder,
+    Request,
+    Source,
+    is_aligned,
+    require_within,
+)
 from siggen.instruments._frames import LONGEST_PAYLOAD, Info, Kind
 from siggen.instruments._port import Port
 from siggen.instruments._waveform import Waveform
@@ -32,8 +41,8 @@ class Pins(NamedTuple):
 class Board(Source, Recorder):
     """Streams to and from a board that speaks docs/serial-protocol.md.
 
-    Either of `dac` and `adc` may be None. The board falls to `safe` volts by itself after `watchdog` seconds of
-    silence, and when a reading passes its limit.
+    Either of `dac` and `adc` may be None. The board falls to `safe` volts by itself after `watchdog` seconds
+    of silence, and when a reading passes its limit.
     """
 
     has_sync = True
@@ -56,6 +65,7 @@ class Board(Source, Recorder):
         self._needed = self._heard = 0
         self.blur = 0.0 if dac else 2.0
         self._ready = False
+        self._fault: Fault | None = None
         try:
             self.info = info = Info.parse(self.port.insist(Kind.HELLO, Kind.INFO).payload)
             if self._outputs > info.outputs or self._inputs > info.inputs:
@@ -71,7 +81,7 @@ class Board(Source, Recorder):
             raise
 
     def rest(self, volts: Array, off: bool) -> None:
-        self._needed, codes = 0, self._codes(volts)
+        self._needed, self._fault, codes = 0, None, self._codes(volts)
         if not self._ready or (codes == self._safe).all():
             self._ready = False
             self._prepare()
@@ -131,24 +141,24 @@ class Board(Source, Recorder):
 
     @property
     def busy(self) -> bool:
-        return self._heard < self._needed
+        return self._heard < self._needed or self._fault is not None
 
     def poll(self) -> Recording | None:
         """The board may be sent as many ticks as its buffer holds beyond those it has reported."""
         with self._healthy():
-            data = self._partial + b"".join(f.payload for f in self.port.receive() if f.kind == Kind.READINGS)
+            data = self._partial + self._readings()
             ticks = len(data) // (2 * self._inputs)
             self._partial, wanted = data[2 * self._inputs * ticks :], self._needed - self._heard
             self._heard += ticks
             if ticks:
                 self._last_heard = time.monotonic()
-            elif time.monotonic() - self._last_heard > self.port.timeout + 1 / self._rate:
+            elif not self._fault and time.monotonic() - self._last_heard > self.port.timeout + 1 / self._rate:
                 raise self.port.silence()
             if self.busy:
                 self._feed()
             else:
                 self.port.command(Kind.LEVEL, self._ticks(-1, 1).tobytes())
-        if not ticks or not self._records:
+        if not ticks or wanted <= 0 or not self._records:
             return None
         codes = np.frombuffer(data, "<u2", ticks * self._inputs).reshape(ticks, -1)[:wanted]
         scales = tuple(map(self._scale, self._adc.channels))
@@ -157,6 +167,18 @@ class Board(Source, Recorder):
 
     def close(self) -> None:
         self.port.close()
+
+    def _readings(self) -> bytes:
+        """A fault is raised one call late, so that the readings which led up to it are kept."""
+        fault, self._fault, data = self._fault, None, b""
+        if fault:
+            raise fault
+        try:
+            for frame in self.port.receive():
+                data += frame.payload * (frame.kind == Kind.READINGS)
+        except Fault as error:
+            self._fault, self._ready = error, False
+        return data
 
     def _prepare(self) -> None:
         """After a fault or at the start: stop, set the safe level and the limits, and clear the fault."""
@@ -190,7 +212,7 @@ class Board(Source, Recorder):
     def _feed(self) -> None:
         room = self.info.buffer // self._outputs
         count = room - (self._sent - self._heard)
-        if count >= room // 8:
+        if count >= room // 8 and not self._fault:
             data = self._ticks(self._sent - _MARGIN, count).tobytes()
             size = LONGEST_PAYLOAD - LONGEST_PAYLOAD % (2 * self._outputs)
             for at in range(0, len(data), size):

@@ -76,10 +76,14 @@ class Card(Source, Recorder):
         self._sides, devices = {}, []
         for direction, jacks, spare in (("input", into, spare_in), ("output", out, spare_out)):
             if jacks:
-                devices.append(_portaudio.find(self._library, jacks.device, direction, max(jacks.channels + spare)))
+                devices.append(
+                    _portaudio.find(self._library, jacks.device, direction, max(jacks.channels + spare))
+                )
                 self._sides[direction] = (devices[-1]["index"], max(jacks.channels + spare))
         if len({device["hostapi"] for device in devices}) > 1:
-            raise InputError("The card's input and output are on different host APIs; add the API to `device`.")
+            raise InputError(
+                "The card's input and output are on different host APIs; add the API to `device`."
+            )
         self.identity = ", ".join(dict.fromkeys(device["name"] for device in devices))
         self.rate = rate or devices[0]["default_samplerate"]
         self.band = (lowest, 0.45 * self.rate)
@@ -93,8 +97,12 @@ class Card(Source, Recorder):
         assert self._out
         require_within(volts, (-self._out.volts, self._out.volts), self.identity)
         if self.band[0] and volts.any():
-            raise InputError('An AC-coupled card can rest only at 0 V; if yours passes DC, set coupling = "dc".')
+            raise InputError(
+                'An AC-coupled card can rest only at 0 V; if yours passes DC, set coupling = "dc".'
+            )
         self._take, self._level = None, volts / self._out.volts
+        if self._calls and self._stream is None and not volts.any():
+            return
         try:
             self._open()
             calls = self._calls
@@ -109,8 +117,9 @@ class Card(Source, Recorder):
         ratio = self._admit(wave)
         if wave.hold != "bandlimited" and ratio < _LEAST_RATIO:
             raise InputError(
-                f"A card at {self.rate:g} Hz draws a {wave.hold} signal only up to {self.rate / _LEAST_RATIO:g} Hz, "
-                f"and this one is at {wave.rate:g} Hz; lower its rate, or give it the hold 'bandlimited'."
+                f"A card at {self.rate:g} Hz draws a {wave.hold} signal only up to "
+                f"{self.rate / _LEAST_RATIO:g} Hz, and this one is at {wave.rate:g} Hz; lower its rate, or "
+                "give it the hold 'bandlimited'."
             )
         self._smooth = wave.smooth(ratio, _EDGE if ratio >= _LEAST_RATIO else 0)
         return Plan(tuple(Channel(str(channel)) for channel in self._out.channels), None, _MARGIN / self.rate)
@@ -133,8 +142,8 @@ class Card(Source, Recorder):
             if take.collected > _LONGEST_DELAY * self.rate + 8 * PERIOD and self._loopback:
                 raise Fault(
                     "no_reference",
-                    f"output {self._loopback[0]} of {self.identity} is not heard on input {self._loopback[1]}; "
-                    "check the loopback cable.",
+                    f"output {self._loopback[0]} of {self.identity} is not heard on input "
+                    f"{self._loopback[1]}; check the loopback cable.",
                 )
         if take.reference and take.reference.gain < 0:
             self._host.flag("The sound card inverts; its recording was inverted back.")
@@ -155,7 +164,9 @@ class Card(Source, Recorder):
         if not self._out:
             self._await_response(max((first - self._started) * self.rate, 0), False)
         if not self._aligned and self._out:
-            self._host.flag("There is no loopback reference, so the card's delay is unknown; fits estimate it.")
+            self._host.flag(
+                "There is no loopback reference, so the card's delay is unknown; fits estimate it."
+            )
 
     @property
     def busy(self) -> bool:
@@ -187,7 +198,9 @@ class Card(Source, Recorder):
 
     def _admit(self, wave: Waveform) -> float:
         if wave.rate > self.rate:
-            raise InputError(f"The signal's rate is {wave.rate:g} Hz, above the card's {self.rate:g} Hz; lower it.")
+            raise InputError(
+                f"The signal's rate is {wave.rate:g} Hz, above the card's {self.rate:g} Hz; lower it."
+            )
         if self.band[0]:
             volts = wave.volts(wave.period.values)
             power = np.abs(np.fft.rfft(volts, axis=0)) ** 2
@@ -196,8 +209,8 @@ class Card(Source, Recorder):
             share = (below / np.maximum(power.sum(axis=0), 1e-300)).max()
             if share > _OUT_OF_BAND:
                 raise InputError(
-                    f"{100 * share:.3g}% of the signal's power lies below {self.band[0]:g} Hz, which an AC-coupled "
-                    f"sound card does not pass; design it with band=({self.band[0]:g}, ...)."
+                    f"{100 * share:.3g}% of the signal's power lies below {self.band[0]:g} Hz, which an "
+                    f"AC-coupled sound card does not pass; design it with band=({self.band[0]:g}, ...)."
                 )
         self._wave = wave
         return float(self.rate / wave.rate)
@@ -216,7 +229,9 @@ class Card(Source, Recorder):
             calls = self._calls
             self._wait(lambda: self._calls > calls + 2)  # a stream's first blocks are often flagged
 
-    def _callback(self, heard: NDArray[Any] | None, out: NDArray[Any] | None, frames: int, status: Any) -> None:
+    def _callback(
+        self, heard: NDArray[Any] | None, out: NDArray[Any] | None, frames: int, status: Any
+    ) -> None:
         """Never blocks and never raises. After an error, it plays the resting level."""
         take, level = self._take, self._level
         try:
@@ -268,7 +283,9 @@ class Card(Source, Recorder):
         while not done():
             if self._host.clock.now() > deadline:
                 self.close()
-                raise Fault("disconnect", f"{self.identity} has stopped: no frames came for {self._timeout:g} s.")
+                raise Fault(
+                    "disconnect", f"{self.identity} has stopped: no frames came for {self._timeout:g} s."
+                )
             calls = self._calls
             self._library.sleep(10)
             if self._calls > calls:

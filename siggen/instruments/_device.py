@@ -99,14 +99,14 @@ class Source(Device):
     def plan(self, wave: Waveform) -> Plan:
         """Work out how to play `wave`, or refuse it with `InputError`. The output does not change."""
 
-    def load(self) -> None:  # noqa: B027
+    def load(self) -> None:
         """Get ready to play the planned waveform, with the output at its resting level throughout."""
 
     @abstractmethod
     def fire(self) -> float:
         """Start, and return the host's time of the first sample."""
 
-    def finish(self) -> None:  # noqa: B027
+    def finish(self) -> None:
         """Confirm that the waveform was played, and stay at its resting level."""
 
 
@@ -120,8 +120,8 @@ class Recorder(Device):
     streams = True
     blur = 0.0
 
-    def watch(self, limits: list[tuple[float, float]], floors: list[bool]) -> None:  # noqa: B027
-        """Have the device itself trip outside `limits` and at its rails, but for the lower one at `floors`."""
+    def watch(self, limits: list[tuple[float, float]], floors: list[bool]) -> None:
+        """Have the device itself trip outside `limits` and at its rails, but the lower at `floors`."""
 
     @abstractmethod
     def accept(self, request: Request) -> None:

@@ -35,7 +35,7 @@ def _sound_cards() -> list[Found]:
         Found(
             "audio",
             f"{card['name']}, {library.query_hostapis(card['hostapi'])['name']}",
-            f"{card['max_input_channels']} in, {card['max_output_channels']} out, {card['default_samplerate']:g} Hz",
+            "{max_input_channels} in, {max_output_channels} out, {default_samplerate:g} Hz".format_map(card),
         )
         for card in library.query_devices()
     ]
@@ -54,7 +54,9 @@ def _usb_instruments() -> list[Found]:
 
         return [Found("visa", address, "USB instrument") for address in USBInstrSession.list_resources()]
     except (ImportError, ValueError, OSError):
-        raise InputError("USB instruments were not searched; that needs libusb and 'pip install pyusb'.") from None
+        raise InputError(
+            "USB instruments were not searched; that needs libusb and 'pip install pyusb'."
+        ) from None
 
 
 def _all_instruments() -> list[Found]:

@@ -81,7 +81,9 @@ class Info(NamedTuple):
     def parse(cls, payload: bytes) -> "Info":
         layout = struct.Struct("<5BH2I")
         if len(payload) < layout.size or payload[0] != VERSION:
-            raise Fault("bad_reply", f"the board does not speak version {VERSION} of the protocol; flash it anew.")
+            raise Fault(
+                "bad_reply", f"the board does not speak version {VERSION} of the protocol; flash it anew."
+            )
         info = cls._make((*layout.unpack_from(payload), payload[layout.size :].decode("ascii", "replace")))
         if not all(info[:-1]) or max(info.dac_bits, info.adc_bits) > 16 or info.buffer < 32 * info.outputs:
             raise Fault("bad_reply", f"the board describes itself as {info}, which cannot be.")

@@ -60,14 +60,18 @@ class Generator(Instrument, Source):
     trigger: ClassVar[str] = "*TRG"
 
     def __init__(
-        self, link: Link, identity: str, channels: list[int], load: float = math.inf, memory: int | None = None
+        self,
+        link: Link,
+        identity: str,
+        channels: list[int],
+        load: float = math.inf,
+        memory: int | None = None,
     ) -> None:
         super().__init__(link, identity, channels)
         self.fit_to_model()
         self.most_points = memory or self.most_points
         self.ohms, self._span = load, (-self.peak / (1 + 50 / load), self.peak / (1 + 50 / load))
         self._live = False
-        self._ends = -math.inf
         if len(channels) > 1 and not self.together:
             raise InputError(f"{self.model} cannot start two channels on one trigger; use one input.")
 
@@ -84,7 +88,7 @@ class Generator(Instrument, Source):
 
     def rest(self, volts: Array, off: bool) -> None:
         require_within(volts, self._span, self.model)
-        self._ends, self._live = -math.inf, not off
+        self._live = not off
         for channel, level in zip(self.channels, volts, strict=True):
             if off:
                 self.set(self.output, "OFF", channel)
@@ -105,7 +109,7 @@ class Generator(Instrument, Source):
             step = amplitude / (high - low)
             grids.append(wave.grid(i, step, offset - step * (high + low) / 2, self.codes))
             self._codes.append(grids[i].codes(volts[:, i]).astype(np.int32))
-            if self.amplitude_is_span and amplitude <= self.least_amplitude:
+            if self.amplitude_is_span and amplitude == self.least_amplitude:
                 self._codes[i][-3:-1] = self.codes
         return Plan(tuple(grids), factor, 1 / self._rate)
 
@@ -125,16 +129,15 @@ class Generator(Instrument, Source):
     def fire(self) -> float:
         self.link.write(self.trigger.format(c=self.channels[0]))
         first = self.clock.now() + 1 / self._rate
-        self._ends = first + self._wave.duration
         self.check("the trigger")
         return first
 
     @property
     def busy(self) -> bool:
-        return self.clock.now() < self._ends
+        return False
 
     def poll(self) -> None:
-        """The burst runs by itself."""
+        """The burst runs by itself, and is over when the recorder has all of it."""
 
     def finish(self) -> None:
         self.check("the burst")
@@ -159,9 +162,18 @@ class Generator(Instrument, Source):
     def _spanning(self, volts: Array) -> _Levels:
         """Levels that put the least and the greatest value on the extreme codes.
 
-        That is the one mapping on which the makers agree: Keysight's amplitude is the span of the data.
+        Where the amplitude is the data's span, only these are unambiguous. Elsewhere they are widened to the
+        four digits that every family resolves.
         """
-        return _Levels(max(float(np.ptp(volts)), self.least_amplitude), float(volts.max() + volts.min()) / 2)
+        amplitude, offset = (
+            max(float(np.ptp(volts)), self.least_amplitude),
+            float(volts.max() + volts.min()) / 2,
+        )
+        if not self.amplitude_is_span:
+            amplitude, offset = amplitude + 2 * abs(offset - round(offset, 3)), round(offset, 3)
+            digit = 10.0 ** (math.floor(math.log10(amplitude)) - 3)
+            amplitude = math.ceil(amplitude / digit - 1e-6) * digit
+        return _Levels(amplitude, offset)
 
     def _walk(self, i: int) -> list[_Levels]:
         """From the resting level to the waveform's levels, in steps that each keep a live output near rest.

@@ -46,7 +46,9 @@ class Keysight33500(Generator):
         self.set("FORM:BORD", "SWAP")
         self.link.upload(f"{source}:DATA:ARB:DAC SIGGEN,", _scpi.block(codes.astype("<i2").tobytes()))
         self.check("the upload")
-        self.set_all({f"{source}:FUNC:ARB": "SIGGEN", f"{source}:FUNC": "ARB", f"{source}:FUNC:ARB:FILT": "OFF"})
+        self.set_all(
+            {f"{source}:FUNC:ARB": "SIGGEN", f"{source}:FUNC": "ARB", f"{source}:FUNC:ARB:FILT": "OFF"}
+        )
         self.set(f"{source}:FUNC:ARB:SRAT", rate)
         _expect_points(self, f"{source}:FUNC:ARB:POIN?", len(codes))
 
@@ -131,7 +133,9 @@ class SiglentSDG2000X(Generator):
                 f"{self.model} stored other data than it was sent; reach it by VXI-11 (TCPIP::HOST::INSTR).",
             )
         self.errors()  # reading back queues a spurious -108
-        self.set_all({"C{c}:BSWV WVTP": "ARB", "C{c}:ARWV NAME": "siggen", "C{c}:SRATE MODE": "TARB"}, channel)
+        self.set_all(
+            {"C{c}:BSWV WVTP": "ARB", "C{c}:ARWV NAME": "siggen", "C{c}:SRATE MODE": "TARB"}, channel
+        )
         self.set("C{c}:SRATE VALUE", rate, channel)
 
 

@@ -15,8 +15,8 @@ _LONGEST_QUEUE = 50
 class Instrument(Device):
     """An SCPI instrument. Defining a subclass with `models` is all it takes for `identify` to find it.
 
-    `models` is a regular expression for the start of ``MAKER,MODEL`` in capitals, with the model's spaces left
-    out. In headers ``{c}`` stands for the channel's number.
+    `models` is a regular expression for the start of ``MAKER,MODEL`` in capitals, with the model's spaces
+    left out. In headers ``{c}`` stands for the channel's number.
     """
 
     models: ClassVar[str] = ""
@@ -39,8 +39,8 @@ class Instrument(Device):
                 return instrument
         raise InputError(
             f"{link.address} is {identity!r}, for which there is no {cls.__name__.lower()} driver. Check the "
-            f"address; the drivers are {', '.join(family.__name__ for family in families)}, and `driver` in the "
-            "bench file adds your own."
+            f"address; the drivers are {', '.join(family.__name__ for family in families)}, and "
+            "`driver` in the bench file adds your own."
         )
 
     def set(self, header: str, value: str | float, channel: int = 0, within: float = 0.0) -> None:

@@ -29,7 +29,11 @@ class Link:
         self.pause = 0.0  # seconds between commands, for instruments that need them
         self.boot = 0.0  # seconds that a board takes to restart when its port is opened
         self._library = library
-        self._options = {"read_termination": "\n", "write_termination": "\n", "encoding": "latin-1"} | options
+        self._options: dict[str, Any] = {
+            "read_termination": "\n",
+            "write_termination": "\n",
+            "encoding": "latin-1",
+        } | options
         self._resource: Any = None
         self._socket: socket.socket | None = None
         self._last = ("", "")
@@ -47,7 +51,9 @@ class Link:
             ) from None
         wait = int(1000 * self.timeout)
         try:
-            self._resource = manager.open_resource(self.address, open_timeout=wait, timeout=wait, **self._options)
+            self._resource = manager.open_resource(
+                self.address, open_timeout=wait, timeout=wait, **self._options
+            )
         except Exception as error:  # pyvisa-py raises plain Exception when a connection times out
             raise Fault("disconnect", f"cannot open {self.address}: {error}") from error
         session = getattr(manager.visalib, "sessions", {}).get(self._resource.session)
@@ -91,7 +97,9 @@ class Link:
                 _within(self.timeout + len(message) / _SLOWEST, self._resource.write_raw, message)
         self._log(command, f"<{len(payload)} bytes>")
 
-    def download(self, command: str, ending: bytes = b"\n", length: Callable[..., int] = _scpi.block_length) -> bytes:
+    def download(
+        self, command: str, ending: bytes = b"\n", length: Callable[..., int] = _scpi.block_length
+    ) -> bytes:
         """The payload of the block that answers `command`. ``length(read)`` parses what precedes it."""
         with self._exchange(command):
             resource = self._resource
@@ -102,7 +110,9 @@ class Link:
                 payload = resource.read_bytes(count, chunk_size=_CHUNK)
                 tail = resource.read_bytes(len(ending))
             if tail != ending:
-                raise Fault("corrupt_block", f"the {count} bytes from {self.address} are followed by {tail!r}.")
+                raise Fault(
+                    "corrupt_block", f"the {count} bytes from {self.address} are followed by {tail!r}."
+                )
             resource.read_termination = self._options["read_termination"]
         self._log(command, f" -> <{count} bytes>")
         return payload
@@ -122,7 +132,9 @@ class Link:
             self.close()
             if not isinstance(error, errors.Error | OSError):
                 raise
-            late = isinstance(error, TimeoutError) or getattr(error, "error_code", 0) == constants.VI_ERROR_TMO
+            late = (
+                isinstance(error, TimeoutError) or getattr(error, "error_code", 0) == constants.VI_ERROR_TMO
+            )
             self._log(command, f" failed: {error}")
             if gone or not late:
                 cause = "it closed the connection" if late else str(error)

@@ -71,8 +71,9 @@ class Paced(Source, Recorder):
         if off:
             self._supply.tell(self._supply.off)
         self._set(volts)
-        if not off:
+        if self._supply.on and not off:
             self._supply.tell(self._supply.on)
+            self._set(volts)  # whose confirmation shows that the output is on by now
 
     def plan(self, wave: Waveform) -> Plan:
         assert self._supply
@@ -101,7 +102,9 @@ class Paced(Source, Recorder):
                 "lower the signal's rate.",
             )
         if self._reading * self._wave.rate > 2 * _LATE:
-            self._host.flag(f"Each reading takes {self._reading:.2g} s, and so leads its instant by half of that.")
+            self._host.flag(
+                f"Each reading takes {self._reading:.2g} s, and so leads its instant by half of that."
+            )
 
     def fire(self) -> float:
         self._first, self._aligned = self._clock.now() + self._reading, True
@@ -130,9 +133,14 @@ class Paced(Source, Recorder):
         channels = [Channel(str(channel)) for channel in self._meter.channels] if self._meter else []
         if self._supply:
             self._clock.sleep(instant - self._clock.now())
-            row, channels = [*row, self._clock.now() - self._first], [*channels, Channel("set at", "s", "clock")]
+            row, channels = (
+                [*row, self._clock.now() - self._first],
+                [*channels, Channel("set at", "s", "clock")],
+            )
             volts = self._levels(self._tick, 1)[0]
-            self._set(np.array([grid.values(grid.codes(v)) for grid, v in zip(self._grids, volts, strict=True)]))
+            self._set(
+                np.array([grid.values(grid.codes(v)) for grid, v in zip(self._grids, volts, strict=True)])
+            )
         self._tick += 1
         if not self._meter:
             return None
@@ -146,7 +154,7 @@ class Paced(Source, Recorder):
     def _admit(self, wave: Waveform) -> None:
         if wave.rate > _FASTEST:
             raise InputError(
-                f"The signal's rate is {wave.rate:g} Hz, and text commands are paced at up to {_FASTEST:g} Hz; "
+                f"The signal's rate is {wave.rate:g} Hz, and text commands keep up to {_FASTEST:g} Hz; "
                 "lower it."
             )
         self._wave = wave
@@ -160,7 +168,9 @@ class Paced(Source, Recorder):
             if supply.confirm:
                 reply = supply.link.query(fill(supply.confirm, channel))
                 if not _scpi.agrees(float(level), reply, within=0.01 + 0.002 * abs(level)):
-                    raise Fault("silent_clamp", f"{supply.link.address} was told {command!r} and reports {reply}.")
+                    raise Fault(
+                        "silent_clamp", f"{supply.link.address} was told {command!r} and reports {reply}."
+                    )
 
     def _read(self) -> tuple[list[float], float]:
         """Each channel's value, NaN where the reply has none, and the time at the middle of the exchange."""

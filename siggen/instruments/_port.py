@@ -62,7 +62,9 @@ class Port:
             if frame.kind == Kind.BOOT:
                 raise Fault("board_reset", f"the board on {self.name} restarted; check its power.")
             if frame.number != self._expected:
-                raise Fault("lost_frame", f"{self.name} sent frame {frame.number} in place of {self._expected}.")
+                raise Fault(
+                    "lost_frame", f"{self.name} sent frame {frame.number} in place of {self._expected}."
+                )
             self._expected = (frame.number + 1) % 256
             if frame.kind == Kind.FAULT:
                 code, channel, reading = struct.unpack("<BBH", frame.payload.ljust(4, b"\0")[:4])
@@ -100,7 +102,9 @@ class Port:
         raise self.silence()
 
     def silence(self) -> Fault:
-        return Fault("timeout", f"the board on {self.name} gave no reply, or a late reply, within {self.timeout:g} s.")
+        return Fault(
+            "timeout", f"the board on {self.name} gave no reply, or a late reply, within {self.timeout:g} s."
+        )
 
     def close(self) -> None:
         self._closed.set()
@@ -115,8 +119,10 @@ class Port:
 
         try:
             self._serial = serial.serial_for_url(self.name, self.baud, timeout=0, write_timeout=self.timeout)
-        except (*_UNPLUGGED, ValueError) as error:
-            raise Fault("disconnect", f"cannot open {self.name}: {error}. `siggen devices` lists ports.") from error
+        except (OSError, ValueError) as error:
+            raise Fault(
+                "disconnect", f"cannot open {self.name}: {error}. `siggen devices` lists ports."
+            ) from error
         self._closed = threading.Event()
         threading.Thread(target=self._ping, args=(self._closed,), daemon=True).start()
 

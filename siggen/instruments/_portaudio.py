@@ -31,7 +31,9 @@ def find(library: Any, name: str | int, direction: str, channels: int) -> dict[s
         listed = "; ".join(str(error).splitlines())
         raise InputError(f"Cannot choose the sound card: {listed}. `siggen devices` lists them.") from None
     if channels > (most := device[f"max_{direction}_channels"]):
-        raise InputError(f"{device['name']} has {most} {direction} channels, and channel {channels} is asked for.")
+        raise InputError(
+            f"{device['name']} has {most} {direction} channels, and channel {channels} is asked for."
+        )
     return device
 
 
@@ -46,23 +48,26 @@ def open_stream(
         try:
             getattr(library, f"check_{direction}_settings")(device, channels, "float32", samplerate=rate)
         except library.PortAudioError as error:
-            raise InputError(f"The sound card refuses {rate:g} Hz on its {direction}: {error}; set `rate`.") from None
-    devices, channels = zip(*sides.values(), strict=True)
-    if len(sides) == 2:
-        stream, call = library.Stream, lambda heard, out, n, _, status: callback(heard, out, n, status)
-    elif "input" in sides:
-        stream, call = library.InputStream, lambda heard, n, _, status: callback(heard, None, n, status)
-    else:
-        stream, call = library.OutputStream, lambda out, n, _, status: callback(None, out, n, status)
+            raise InputError(
+                f"The sound card refuses {rate:g} Hz on its {direction}: {error}; set `rate`."
+            ) from None
+    devices, counts = zip(*sides.values(), strict=True)
+    stream = getattr(library, "Stream" if len(sides) == 2 else f"{direction.capitalize()}Stream")
+
+    def relay(*arguments: Any) -> None:
+        *buffers, frames, _, status = arguments
+        named = dict(zip(sides, buffers, strict=True))
+        callback(named.get("input"), named.get("output"), frames, status)
+
     try:
         opened = stream(
             samplerate=rate,
             blocksize=0,
             device=devices if len(sides) == 2 else devices[0],
-            channels=channels if len(sides) == 2 else channels[0],
+            channels=counts if len(sides) == 2 else counts[0],
             dtype="float32",
             latency="high",
-            callback=call,
+            callback=relay,
         )
         opened.start()
     except library.PortAudioError as error:

@@ -58,7 +58,7 @@ class Reference:
         return lag if likeness[lag] > 0.8 and lag + 2 * PERIOD <= len(self._early) else None
 
     def _measure(self, lag: int) -> None:
-        """The fraction of a frame is the slope of the phase over the second period, which has no transient."""
+        """The fraction of a frame is the slope of the phase over the second period, past the transient."""
         second = self._early[lag + PERIOD : lag + 2 * PERIOD]
         sign = np.sign(second @ self._period)
         response = sign * np.fft.rfft(second)[_LINES] / np.fft.rfft(self._period)[_LINES]
@@ -73,6 +73,6 @@ class Reference:
 def _dropout(frame: int) -> Fault:
     return Fault(
         "dropout",
-        f"the loopback reference breaks at frame {frame}, though the card reported no xrun. It lost frames, or "
-        "its input and output run on separate clocks.",
+        f"the loopback reference breaks at frame {frame}, though the card reported no xrun. It lost "
+        "frames, or its input and output run on separate clocks.",
     )

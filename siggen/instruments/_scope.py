@@ -20,7 +20,7 @@ State = Literal["filling", "ready", "stopped"]
 WANTED_FRAMES = 100  # a sample, so that averaging makes up for an 8-bit converter
 LEAST_FRAMES = 5
 SYNC_LEVEL = 1.0  # volts
-_SLACK = 0.25  # seconds, for a trigger that the host forces
+_SLACK = 0.5  # seconds from a trigger that the host forces to the signal's start, at most
 
 
 class Scope(Instrument, Recorder):
@@ -33,8 +33,8 @@ class Scope(Instrument, Recorder):
     blur = 1.5
 
     divisions: ClassVar[int] = 10
-    before_trigger: ClassVar[float] = 0.5
-    """The divisions that lie before the trigger."""
+    least_before: ClassVar[float] = 0.3
+    """The divisions that lie before the trigger. `before_trigger` is more for a short signal."""
     scales: ClassVar[Sequence[float]] = (1, 2, 5)
     """The scales that it offers within a decade."""
     rails: ClassVar[tuple[int, int]]
@@ -81,13 +81,9 @@ class Scope(Instrument, Recorder):
     def accept(self, request: Request) -> None:
         self._request, wave = request, request.wave
         wait = _SLACK if request.sync is None else request.sync
-        self._scale = _round_up(
-            self.time_scales(),
-            max(
-                (wave.duration + wait + 2 / wave.rate) / (self.divisions - self.before_trigger),
-                (_SLACK if request.sync is None else 1 / wave.rate) / self.before_trigger,
-            )
-        )
+        seconds = wave.duration + wait + 3 / wave.rate
+        self._scale = _round_up(self.time_scales(), seconds / (self.divisions - self.least_before))
+        self.before_trigger = max(self.least_before, math.ceil(8 / wave.rate / self._scale) / 10)
         self._span = self._scale * self.divisions
         if self.depths() and self.depths()[-1] < LEAST_FRAMES * self._span * wave.rate:
             raise InputError(
@@ -111,15 +107,15 @@ class Scope(Instrument, Recorder):
             if self.clock.now() > deadline:
                 raise Fault("timeout", f"{self.model} never got ready for a trigger; it is still {state}.")
             self.clock.sleep(max(filling / 20, 0.005))
+        if self._request.sync is None:
+            self.link.write(self.force)
+            self._forced = self.clock.now()
 
     def begin(self, first: float, doubt: float) -> None:
         self._waiting, sync = True, self._request.sync
-        if sync is None:
-            self.link.write(self.force)
-        now = self.clock.now()
-        self._first = first - now if sync is None else sync
+        self._first = first - self._forced if sync is None else sync
         self._aligned = sync is not None or is_aligned(doubt + self.doubt, self._request.wave)
-        self._deadline = now + 1.1 * self._span + self.link.timeout
+        self._deadline = self.clock.now() + 1.1 * self._span + self.link.timeout
 
     @property
     def busy(self) -> bool:
@@ -132,7 +128,7 @@ class Scope(Instrument, Recorder):
         if self.clock.now() > self._deadline:
             raise Fault(
                 "missed_trigger",
-                f"{self.model} was ready and saw no trigger; check the cable from the source's sync output to "
+                f"{self.model} was ready and saw no trigger; check the cable from the sync output to "
                 f"{'its external trigger input' if self.trigger == 'ext' else f'channel {self.trigger}'}.",
             )
         self.clock.sleep(max(self._span / 100, 0.005))

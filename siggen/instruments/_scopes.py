@@ -112,7 +112,7 @@ class SiglentSDS1000XE(Scope):
 
     models = r"SIGLENT[^,]*,SDS1\d{3}X-E"
     divisions = 14
-    before_trigger = 7
+    least_before = 7
     rails = (-128, 127)
     force = "FRTR"
 
@@ -127,7 +127,9 @@ class SiglentSDS1000XE(Scope):
         return [(7_000 if paired else 14_000) * 10**i for i in range(4)]
 
     def set_channel(self, channel: int, scale: float, centre: float) -> None:
-        self.set_all({"C{c}:TRA": "ON", "C{c}:ATTN": self.probe, "C{c}:CPL": "D1M", "C{c}:VDIV": scale}, channel)
+        self.set_all(
+            {"C{c}:TRA": "ON", "C{c}:ATTN": self.probe, "C{c}:CPL": "D1M", "C{c}:VDIV": scale}, channel
+        )
         self.set("C{c}:OFST", -centre, channel, within=scale / 20)
 
     def set_sweep(self, scale: float, points: float) -> None:
@@ -158,8 +160,12 @@ class SiglentSDS1000XE(Scope):
     def fetch(self, channel: int) -> Trace:
         self.link.write("WFSU SP,0,NP,0,FP,0")
         points = _scpi.number(self.link.query(f"SANU? C{channel}"))
-        rate, scale, volts, offset = map(self.number, ("SARA", "TDIV", f"C{channel}:VDIV", f"C{channel}:OFST"))
-        scaling = Scaling(-self.before_trigger * scale, 1 / rate if rate else 0, volts / 25, -offset).checked()
+        rate, scale, volts, offset = map(
+            self.number, ("SARA", "TDIV", f"C{channel}:VDIV", f"C{channel}:OFST")
+        )
+        scaling = Scaling(
+            -self.before_trigger * scale, 1 / rate if rate else 0, volts / 25, -offset
+        ).checked()
         return _counted(self, self.link.download(f"C{channel}:WF? DAT2", b"\n\n"), "i1", points), scaling
 
 
@@ -167,7 +173,6 @@ class TektronixScope(Scope):
     """Tektronix TBS, MSO and DPO. The TBS1000 has older headers and 2500 points."""
 
     models = r"TEKTRONIX,(TBS|MSO|DPO|MDO)\d"
-    before_trigger = 1
     rails = (-32512, 32512)
     force = "TRIG FORC"
 
@@ -188,7 +193,9 @@ class TektronixScope(Scope):
         return [2500] if self._old else [10**i for i in range(4, 8)]
 
     def set_channel(self, channel: int, scale: float, centre: float) -> None:
-        probe = {"CH{c}:PRO": self.probe} if self._old else {"CH{c}:PRO:GAIN": 1 / self.probe, "CH{c}:OFFS": 0}
+        probe = (
+            {"CH{c}:PRO": self.probe} if self._old else {"CH{c}:PRO:GAIN": 1 / self.probe, "CH{c}:OFFS": 0}
+        )
         self.set_all({"SEL:CH{c}": "ON", **probe, "CH{c}:COUP": "DC", "CH{c}:SCA": scale}, channel)
         self.set("CH{c}:POS", -centre / scale, channel, within=0.05)
 
@@ -198,7 +205,9 @@ class TektronixScope(Scope):
         if self._old:
             self.set("HOR:POS", scale * (self.divisions / 2 - self.before_trigger), within=scale / 100)
         else:
-            self.set_all({"HOR:RECO": self._points, "HOR:DEL:MOD": "OFF", "HOR:POS": 10 * self.before_trigger})
+            self.set_all(
+                {"HOR:RECO": self._points, "HOR:DEL:MOD": "OFF", "HOR:POS": round(10 * self.before_trigger)}
+            )
         source = f"CH{self.trigger}" if self.trigger != "ext" else "EXT" if self._old else "AUX"
         edge = {"MOD": "NORM", "EDGE:SOU": source, "EDGE:SLO": "RIS"}
         self.set_all({f"{trigger}:{header}": value for header, value in edge.items()})
@@ -226,7 +235,9 @@ class TektronixScope(Scope):
 
 def _set_edge(scope: Scope) -> None:
     source = "EXT" if scope.trigger == "ext" else f"CHAN{scope.trigger}"
-    scope.set_all({":TRIG:MODE": "EDGE", ":TRIG:SWE": "NORM", ":TRIG:EDGE:SOUR": source, ":TRIG:EDGE:SLOP": "POS"})
+    scope.set_all(
+        {":TRIG:MODE": "EDGE", ":TRIG:SWE": "NORM", ":TRIG:EDGE:SOUR": source, ":TRIG:EDGE:SLOP": "POS"}
+    )
     scope.set(":TRIG:EDGE:LEV", SYNC_LEVEL, within=0.1)
 
 

@@ -2,6 +2,7 @@
 
 import math
 import re
+import string
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -62,10 +63,15 @@ def agrees(wanted: str | float, reply: str, within: float = 0.0) -> bool:
     word = wanted.upper()
     if word == "INF" and NUMBER.match(said):
         return number(said) == math.inf
-    word, said = _SWITCH.get(word, word), _SWITCH.get(said, said)
-    if any(character.isdigit() for character in word):
-        return said == word
-    return said.startswith(word) or (len(said) >= 3 and word.startswith(said))
+    (word, suffix), (said, said_suffix) = (_keyword(_SWITCH.get(text, text)) for text in (word, said))
+    abbreviated = said.startswith(word) or (len(said) >= 3 and word.startswith(said))
+    return suffix == said_suffix and (abbreviated if word else not said) and bool(reply.strip())
+
+
+def _keyword(text: str) -> tuple[str, str]:
+    """The leading letters and the rest. A keyword without a number has the number 1."""
+    rest = text.lstrip(string.ascii_uppercase)
+    return text.removesuffix(rest), rest or "1"
 
 
 def pairs(reply: str) -> dict[str, str]:

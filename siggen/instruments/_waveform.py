@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 
 from siggen.core.checks import Array
 from siggen.core.errors import InputError
@@ -74,12 +75,12 @@ class Waveform:
     def smooth(self, ratio: float, edge: float) -> Callable[[int, int], Array]:
         """The same for a source that draws a band-limited curve through `ratio` frames a sample.
 
-        Such a curve overshoots a step by 9%. So each step is drawn as a Gaussian edge, centred on its instant,
-        with a standard deviation of `edge` frames (0 for none).
+        Such a curve overshoots a step by 9%. So each step is drawn as a Gaussian edge, centred on its
+        instant, with a standard deviation of `edge` frames (0 for none).
         """
         inside = self._evaluator(int(ratio) if ratio < _TABLE and ratio.is_integer() else _TABLE)
 
-        def risen(samples: Array) -> Array:
+        def risen(samples: Array) -> NDArray[np.floating]:
             return (np.interp(samples * ratio / edge, *_edge()) if edge else 1.0 * (samples >= 0))[:, None]
 
         def held(k: Array) -> Array:

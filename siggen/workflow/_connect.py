@@ -5,8 +5,10 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, cast
 
+from siggen.core.errors import InputError
+
 if TYPE_CHECKING:
-    from siggen.bench import Bench
+    from siggen.bench import Bench, CableCheck
 
 
 def connect(bench: str | os.PathLike[str]) -> Bench:
@@ -31,3 +33,13 @@ def connect(bench: str | os.PathLike[str]) -> Bench:
     from siggen.bench import Bench, read_setup
 
     return Bench(read_setup(name), name)
+
+
+def check(bench: str | os.PathLike[str]) -> CableCheck:
+    """Measure gain, offset, delay, noise and clock error of a bench with a cable in place of the plant."""
+    from siggen.bench import check_cable
+
+    if os.fspath(bench).startswith("replay:"):
+        raise InputError("A recorded run has no cable to check; give a bench file.")
+    with connect(bench) as opened:
+        return check_cable(opened)

@@ -13,25 +13,25 @@ from siggen.core.errors import FitError, InputError, SiggenError
 from siggen.core.progress import report
 from siggen.core.text import table
 from siggen.identify._dynamic import DynamicFit, Experiments, experiments
+from siggen.identify._feedback import feedback
+from siggen.identify._misfit import misfit
 from siggen.identify._records import Records
-from siggen.identify._survey import feedback
 from siggen.identify._validation import rms_error
 
-LINEAR = ("arx",)
-NONLINEAR = ()
-FAMILIES = LINEAR + NONLINEAR
-BIASED_BY_FEEDBACK = ("oe", "hammerstein", "wiener", "wiener_hammerstein")
+FAMILIES = ("arx", "narx", "oe", "hammerstein", "wiener", "subspace", "bj", "armax", "wiener_hammerstein")
+BLOCKS = ("hammerstein", "wiener", "wiener_hammerstein")
+BIASED_BY_FEEDBACK = ("oe", *BLOCKS)
 
 HELD_BACK = 0.3
 AS_GOOD = 0.04  # a mean square error larger by this share is as good
 DIVERGED = 2.0  # spreads of the output: a free run with a larger RMS error has diverged
 _JUDGED_ON = 70_000  # samples
-_BLOCKS = 8
+_STRETCHES = 8
 
 
 @dataclass(frozen=True, eq=False)
 class _Entry:
-    """A family's fit to the first part, and its squared errors on the rest, relative to each output's variance."""
+    """A family's fit to the first part, and its squared errors on the rest, over each output's variance."""
 
     fit: DynamicFit
     squares: Array
@@ -43,19 +43,20 @@ class _Entry:
 
     @property
     def complexity(self) -> tuple[bool, float]:
-        return self.fit.family in NONLINEAR, round(self.fit.dimension)
+        return self.fit.family in ("narx", *BLOCKS), round(self.fit.dimension)
 
     def matches(self, best: "_Entry") -> bool:
         """Whether it trails `best` by little, or by no more than changes from one stretch to the next."""
         gaps = np.nan_to_num((self.squares - best.squares) / (np.nanmean(best.squares, axis=0) + 1e-14)).mean(
             axis=1
         )
-        means = [block.mean() for block in np.array_split(gaps, min(_BLOCKS, len(gaps)))]
+        means = [block.mean() for block in np.array_split(gaps, min(_STRETCHES, len(gaps)))]
         chance = min(float(np.std(means)) / np.sqrt(len(means)), 0.25)
         return self.loss <= best.loss * (1 + max(AS_GOOD, chance))
 
 
-def auto(data: Experiments, *, budget: float = 60.0, families: Sequence[str] = FAMILIES) -> DynamicFit:
+@np.errstate(all="ignore")
+def auto(data: Experiments, *, budget: float = 30.0, families: Sequence[str] = FAMILIES) -> DynamicFit:
     """The simplest black-box model that is as good as any, with the ranking among its notes.
 
     Each of `families` is fitted to the first 70% of every experiment, and scored on the rest by its free run,
@@ -87,7 +88,10 @@ def auto(data: Experiments, *, budget: float = 60.0, families: Sequence[str] = F
             continue
         if fit.converged and (loop or _runs_free(fit, records)):
             ranking = _ranking(ranked, entry, skipped, share, loop)
-            return replace(fit, feedback=loop, remarks=(ranking, *fit.remarks))
+            poor = ["No model follows the output well; check the channels, and the excitation."] * (
+                entry.loss > 0.5
+            )
+            return replace(fit, feedback=loop, remarks=(ranking, *poor, *fit.remarks))
     raise FitError(
         "Every model diverges on these data; check the channels, or give the equations to identify.ode."
     )
@@ -107,6 +111,9 @@ def _contest(
         if entries and time.monotonic() > deadline:
             skipped[name] = "out of time"
             continue
+        if name in BLOCKS and _looks_linear(entries):
+            skipped[name] = "not needed"
+            continue
         try:
             fit = getattr(identify, name)(heads)
         except (InputError, FitError) as error:
@@ -124,6 +131,20 @@ def _contest(
     if not entries:
         raise refusals[0]
     return entries, skipped
+
+
+def _looks_linear(entries: Sequence[_Entry]) -> bool:
+    """Whether a linear model leaves errors that owe nothing to the input, and NARX finds no product either."""
+    for fit in (entry.fit for entry in entries):
+        if fit.family == "narx" and fit.orders["degree"] > 1:
+            return False
+    for fit in (entry.fit for entry in entries if entry.fit.family in ("arx", "oe")):
+        one = max(fit.data, key=len)
+        scored = fit.validate(one)
+        errors, signals = (one.y - scored.simulated)[scored.start :], np.hstack([one.u, scored.simulated])
+        if np.isfinite(signals).all() and min(misfit(e, signals[scored.start :]) for e in errors.T) > 0.01:
+            return True
+    return False
 
 
 def _runs_free(fit: DynamicFit, records: Sequence[Data]) -> bool:

@@ -11,13 +11,13 @@ from siggen.core.checks import Array, whole
 from siggen.core.data import Data
 from siggen.core.errors import FitError, InputError
 from siggen.identify._dynamic import Experiments
+from siggen.identify._feedback import feedback, onsets
 from siggen.identify._fit import findings
 from siggen.identify._narx_choice import predictors, runner, started
 from siggen.identify._narx_errors import FreeRun, Signals
 from siggen.identify._narx_terms import candidates
 from siggen.identify._records import Records
 from siggen.identify._sampled_fit import SampledFit, far_from_zero, prepared
-from siggen.identify._survey import feedback, onsets
 from siggen.models._narx import Narx
 
 CHOSEN_ON = 12_000  # samples
@@ -56,7 +56,10 @@ def narx(
         )
     most = min(whole(terms, "terms", 1, 500), max(len(records) // 8, 2))
     centres, loop = far_from_zero(np.vstack([records.y, records.u])), feedback(records.parts)
-    sample, signals = Signals(records.sample(CHOSEN_ON), centres), Signals(records, centres)
+    sample, signals = (
+        Signals(records.sample(CHOSEN_ON // len(records.y) ** 2), centres),
+        Signals(records, centres),
+    )
     with np.errstate(all="ignore"):
         models = predictors(sample, offered, most)
         best = None if loop else runner(sample, offered, most, models)

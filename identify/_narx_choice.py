@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import chain, groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from siggen.core.checks import Array
 from siggen.identify._colour import autoregression
 from siggen.identify._narx_errors import LOST, FreeRun, Signals
 from siggen.identify._narx_terms import Selection
+from siggen.identify._wander import independent
 from siggen.models._narx import Narx, Term
 from siggen.models._recursion import convolve
 
@@ -32,22 +34,29 @@ class Run(NamedTuple):
 
 
 def predictors(signals: Signals, terms: Sequence[Term], most: int) -> list[Narx]:
-    """The best one-step predictor by the Bayesian information criterion, then smaller and linear ones."""
+    """The best one-step predictor by the Bayesian information criterion, and then its rivals."""
     values, targets = signals.regressors(terms, max(lag for term in terms for _, lag in term))
     square, prices = values @ values.T, _prices(terms, values.shape[1])
     curved = np.array([len(term) > 1 for term in terms])
-    sizes = [n for n in (3, 5, 8, 12, 20) if n < most]
-    chosen: list[list[tuple[int, Term]]] = [[] for _ in range(2 * len(sizes) + 2)]
+    straight, sizes = np.flatnonzero(~curved).tolist(), [n for n in (3, 5, 8, 12, 20) if n < most]
+    by_output = []
     for i, y in enumerate(targets):
         shared = values @ y
-        whole = np.block([[square, shared[:, None]], [shared, y @ y]])
-        models = iter(chosen)
-        for price in (prices + 1e3 * curved, prices):
-            selection = Selection(whole)
-            for size in (*sizes, most):
+        whole, found = np.block([[square, shared[:, None]], [shared, y @ y]]), []
+        # Growing from nothing finds sparse models; pruning finds those whose terms only help together.
+        for start, stages in (
+            ([], [(prices + 1e3 * curved, size) for size in (*sizes, most)]),
+            (straight[:most], [(prices + 1e3 * curved, most), (prices, most)]),
+            ([], [(prices, size) for size in (*sizes, most)]),
+        ):
+            selection = Selection(whole, start)
+            for price, size in stages:
                 selection.search(price, size)
-                next(models).extend((i, terms[j]) for j in np.flatnonzero(selection.chosen).tolist() or [0])
-    return [Narx(signals.outputs, signals.inputs, found) for found in dict.fromkeys(map(tuple, chosen[::-1]))]
+                chosen = [(i, terms[j]) for j in np.flatnonzero(selection.chosen).tolist() or [0]]
+                found.append((math.log(selection.left) + prices @ selection.chosen, chosen))
+        by_output.append([chosen for _, chosen in sorted(found, key=lambda pair: pair[0])])
+    joined = (tuple(chain(*parts)) for parts in zip(*by_output, strict=True))
+    return [Narx(signals.outputs, signals.inputs, chosen) for chosen in dict.fromkeys(joined)]
 
 
 def started(signals: Signals, model: Narx, theta: Array | None = None) -> Run:
@@ -62,64 +71,46 @@ def runner(signals: Signals, terms: Sequence[Term], most: int, models: Sequence[
     first = started(signals, models[0])
     if np.isfinite(first.loss(signals)) and _settled(signals, first):
         return None  # the predictor is then also the best estimate
-    stable = [
-        run for run in (first, *(started(signals, model) for model in models[1:])) if _sturdy(signals, run)
+    # A slow input hardly helps a prediction, so the predictors may all have left it out.
+    p, linear = signals.outputs, [term for term in terms if len(term) == 1]
+    nearest = [term for _, group in groupby(linear, lambda term: term[0][0]) for term in list(group)[:2]]
+    plain = (nearest, [term for term in nearest if term[0][0] >= p])
+    spare = [
+        Narx(p, signals.inputs, tuple((i, term) for i in range(p) for term in [(), *own][:most]))
+        for own in plain
     ]
-    stable = stable or [
-        started(
-            signals, Narx(signals.outputs, signals.inputs, tuple((i, ()) for i in range(signals.outputs)))
-        )
-    ]
+    driven = [model for model in models if any(c >= p for _, term in model.terms for c, _ in term)]
+    runs = (started(signals, model) for model in (*driven, *spare))
+    if not (stable := [run for run in runs if _sturdy(signals, run)]):
+        return None
     least = min(stable, key=lambda run: run.loss(signals))
     small = min(stable, key=lambda run: run.loss(signals) + 0.3 * len(run.model.terms) / signals.outputs)
     found = [_grown(signals, terms, most, run) for run in ([least] if least is small else [small, least])]
-    prices = dict(zip(terms, _prices(terms, min(map(_independent, found))), strict=True))
+    prices = dict(zip(terms, _prices(terms, min(map(_worth, found))), strict=True))
     best = min(found, key=lambda run: _criterion(signals, run, prices))
-    gain = first.loss(signals) - best.loss(signals)
-    return (
-        best
-        if gain > WORTH or _criterion(signals, best, prices) < _criterion(signals, first, prices) - WORTH
-        else None
-    )
+    leaner = _criterion(signals, first, prices) - _criterion(signals, best, prices)
+    return best if max(first.loss(signals) - best.loss(signals), leaner) > WORTH / 4 else None
 
 
 def _grown(signals: Signals, terms: Sequence[Term], most: int, run: Run) -> Run:
     """Choose terms on the linearised free run, fit them, and repeat while that helps."""
-    places = [(i, j) for i in range(signals.outputs) for j in range(len(terms))]
+    p = signals.outputs
+    places = [(i, j) for i in range(p) for j in range(len(terms))]
     index = {(i, terms[j]): k for k, (i, j) in enumerate(places)}
-    run, stride = _polished(signals, run) or run, 6 * signals.outputs
+    run = _polished(signals, run) or run
     for _ in range(_ROUNDS):
-        free, size = FreeRun(signals, run.model), len(run.model.terms)
-        errors = free.residuals(run.unknowns)
-        weights = ~np.isnan(errors) / np.sqrt(np.nanmean(errors**2, axis=0) + (1e-7 * signals.spread) ** 2)
-        rows = free.sensitivities(terms, places)
-        rows *= weights
-        rows, target = rows.reshape(len(rows), -1), (np.nan_to_num(errors) * weights).ravel()
-        held = [index[term] for term in run.model.terms]
-        target = target + run.unknowns[:size] @ rows[held]
-        basis = np.linalg.qr(rows[len(places) :].T)[0]  # the starts are estimated whatever the terms
-        rows, target = rows[: len(places)], target - basis @ (target @ basis)
-        shared, taken = rows @ target, rows @ basis
-        square = np.block([[rows @ rows.T - taken @ taken.T, shared[:, None]], [shared, target @ target]])
-        prices = _prices(terms, _independent(run))
+        free, held = FreeRun(signals, run.model), [index[term] for term in run.model.terms]
+        square, prices = _linearised(free, run, terms, places, held), _prices(terms, _worth(run))
         by_term = dict(zip(terms, prices, strict=True))
-        if not np.isfinite(square).all():
-            break
         # The linearisation may promise too much: then fewer terms are let in, and at last they only leave.
-        for extra, markup in ((stride, 1), (1, 10), (0, 1)):
+        for extra, markup in ((6 * p, 1), (2 * p, 3), (1, 1), (0, 1e6)) if np.isfinite(square).all() else ():
             selection = Selection(square, held)
-            barred = 1e3 * (extra == 0) * ~selection.chosen
-            selection.search(
-                np.tile(prices, signals.outputs) / signals.outputs * np.where(selection.chosen, 1, markup)
-                + barred,
-                min(size + extra, most * signals.outputs),
-            )
+            asked = np.tile(prices, p) / p * np.where(selection.chosen, 1, markup)
+            selection.search(asked, min(len(held) + extra, most * p))
             chosen = np.flatnonzero(selection.chosen)
-            if chosen.tolist() == sorted(held) or len({places[k][0] for k in chosen}) < signals.outputs:
+            if chosen.tolist() == sorted(held) or len({places[k][0] for k in chosen}) < p:
                 continue
-            model = Narx(
-                signals.outputs, signals.inputs, tuple((places[k][0], terms[places[k][1]]) for k in chosen)
-            )
+            model = Narx(p, signals.inputs, tuple((places[k][0], terms[places[k][1]]) for k in chosen))
             trials = started(signals, model, selection.coefficients[chosen]), _mimic(signals, free, model)
             trial = _polished(signals, min(trials, key=lambda one: one.loss(signals)))
             if trial and _criterion(signals, trial, by_term) < _criterion(signals, run, by_term):
@@ -128,6 +119,32 @@ def _grown(signals: Signals, terms: Sequence[Term], most: int, run: Run) -> Run:
         else:
             break
     return run
+
+
+def _linearised(
+    free: FreeRun, run: Run, terms: Sequence[Term], places: Sequence[tuple[int, int]], held: Sequence[int]
+) -> Array:
+    """The sums of products that make the free run, near `run`, a linear regression on all candidates."""
+    errors = free.residuals(run.unknowns)
+    weights = ~np.isnan(errors) / np.sqrt(np.nanmean(errors**2, axis=0) + (1e-7 * free.signals.spread) ** 2)
+    rows = free.sensitivities(terms, places)
+    rows *= weights
+    rows = rows.reshape(len(rows), -1)
+    rows, starts = rows[: len(places)], rows[len(places) :]
+    target = (np.nan_to_num(errors) * weights).ravel() + run.unknowns[: len(held)] @ rows[held]
+    basis = np.linalg.qr(starts.T)[0]  # the starts are estimated whatever the terms
+    target -= basis @ (target @ basis)
+    shared, taken = rows @ target, rows @ basis
+    return np.block([[rows @ rows.T - taken @ taken.T, shared[:, None]], [shared, target @ target]])
+
+
+def _worth(run: Run) -> float:
+    """The number of samples by which terms are priced.
+
+    Wandering errors hold few independent values if they are noise, and all of them if they are the model's
+    own fault. This lies between.
+    """
+    return independent(run.errors) ** 0.75 * len(run.errors) ** 0.25
 
 
 def _mimic(signals: Signals, free: FreeRun, model: Narx) -> Run:
@@ -163,13 +180,6 @@ def _settled(signals: Signals, run: Run) -> bool:
     steps = one[: model.outputs, model.reach :] - model.step(theta, one, model.reach)
     white = all(np.var(convolve(autoregression(e), e)) > (0.995 - 10 / len(e)) * np.var(e) for e in steps)
     return white and model.memory <= 4 and run.loss(signals) > np.log(steps.var(axis=1)).mean() + WORTH
-
-
-def _independent(run: Run) -> float:
-    """How many independent values the errors of an output are worth: few, if they wander slowly."""
-    errors = np.nan_to_num(run.errors)
-    turns = np.sum(np.diff(errors, axis=0) ** 2, axis=0) / (np.sum(errors**2, axis=0) + 1e-300)
-    return max(len(errors) * float(np.min(turns.clip(max=2) / (4 - turns.clip(max=2)))), 30.0)
 
 
 def _prices(terms: Sequence[Term], samples: float) -> Array:

@@ -72,7 +72,9 @@ class Selection:
         """Add, drop and exchange terms, to at most `most`, while log `left` plus their `prices` falls."""
         for _ in range(20 * most):
             changes = self._changes(prices)
-            if (self.chosen.any() and changes[j := self._least(changes, self.chosen)] < 0) or (self.chosen.sum() < most and changes[j := self._least(changes, ~self.chosen)] < 0):
+            if (self.chosen.any() and changes[j := self._least(changes, self.chosen)] < 0) or (
+                self.chosen.sum() < most and changes[j := self._least(changes, ~self.chosen)] < 0
+            ):
                 self._toggle(j)
             elif not self._exchange(prices):
                 return
@@ -97,7 +99,7 @@ class Selection:
         if not changes.size or changes.min() > -1e-2 * prices.min():
             return False
         leaving, coming = np.unravel_index(changes.argmin(), changes.shape)
-        self._toggle(inside[leaving])
+        self._toggle(int(inside[leaving]))
         self._toggle(int(coming))
         return True
 

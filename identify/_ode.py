@@ -1,6 +1,8 @@
 """Fit the parameters of a user's equations, from ranges alone."""
 
+import contextlib
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +13,7 @@ from siggen.core.data import Data
 from siggen.core.errors import FitError, InputError, ModelError
 from siggen.core.waveform import Hold
 from siggen.identify._dynamic import Experiments, experiments
+from siggen.identify._feedback import feedback
 from siggen.identify._fit import findings
 from siggen.identify._ode_choices import chosen, from_rest, rests
 from siggen.identify._ode_diagnosis import combinations, estimated, remarks
@@ -19,10 +22,10 @@ from siggen.identify._ode_problem import Point, Problem
 from siggen.identify._ode_search import Search, clean
 from siggen.identify._ode_shooting import Shooting
 from siggen.identify._ode_track import Track
-from siggen.identify._survey import feedback
 from siggen.models._ode import Model
 
 MOST_STARTS = 48
+CLOSE = 0.05  # of the output's spread
 
 
 def ode(
@@ -45,7 +48,8 @@ def ode(
     - `initial`: "rest" starts each experiment at the model's x0, and "free" estimates its first state.
       "auto" takes rest unless the data contradict it.
     - `criterion`: "simulation" minimises the error of the free run, and "prediction" that of a one-step
-      predictor. "auto" predicts under feedback. A plant that cannot run free is always predicted.
+      predictor. "auto" predicts under feedback, unless the equations miss something and yet run free within
+      5%. A plant that cannot run free is always predicted.
     - `start`: parameters to try first. `starts`: how many starts to make; by default, until they agree.
 
     >>> from siggen import Data, models
@@ -57,34 +61,56 @@ def ode(
     records = _checked(data, model)
     choice(initial, "initial", ("auto", "rest", "free"))
     choice(criterion, "criterion", ("auto", "simulation", "prediction"))
-    loop = feedback(records)
-    predicting = criterion == "prediction" or (criterion == "auto" and loop)
+    options: dict[str, Any] = {"delay": list(delay) if isinstance(delay, tuple) else delay, "offset": offset}
+    options |= {"initial": initial, "criterion": criterion, "starts": starts, "seed": seed}
     stepping = np.mean([np.mean(np.diff(one.u, axis=0) == 0) for one in records]) > 0.3
     hold: Hold = "zoh" if stepping or model.equations.rate else "linear"
     track = Track(records, hold, [rests(one, model) for one in records])
     problem = Problem(model, track, _delays(delay, records, model), bool(offset))
+    first = None if start is None else Point(model.vector(start), float(np.mean(problem.delay)))
+    loop = _under_feedback(records)
+    with np.errstate(all="ignore"):
+        search = Search(problem, criterion == "prediction" or (criterion == "auto" and loop), seed)
+        stage = _optimum(search, first, options)
+        fit = _result(stage, search, loop, options)
+        if criterion != "auto" or not loop or not fit.rejected:
+            return fit
+        # Prediction is free of bias only for the right equations. A free run that is close has little either.
+        search = Search(replace(stage.problem, gain=None, lags=0), False, seed)
+        with contextlib.suppress(FitError):
+            free = _optimum(search, stage.point, options | {"starts": 1})
+            if free.problem.gain is None and (free.noise < CLOSE * track.spread).all():
+                closer = _result(free, search, loop, options)
+                why = "The fit minimises the error of the free run, which is too small for feedback to bias it much."
+                return replace(closer, remarks=(*closer.remarks, why))
+    return fit
 
-    search = Search(problem, predicting, seed)
-    if start is not None:
-        search.follow(Point(model.vector(start), float(np.mean(problem.delay))), len(search.lengths) - 1)
+
+def _under_feedback(records: tuple[Data, ...]) -> bool:
+    try:
+        return feedback([one for one in records if one.rate == records[0].rate])
+    except InputError:  # samples so uneven that no grid holds them
+        return False
+
+
+def _optimum(search: Search, first: Point | None, options: dict[str, Any]) -> Shooting:
+    """A few starts settle what is open about the data; more follow unless nothing is left to explain."""
+    if first is not None:
+        search.follow(first, len(search.lengths) - 1)
+    starts, offset_open = options["starts"], options["offset"] is None
     least, most = (2, MOST_STARTS) if starts is None else (whole(starts, "starts"),) * 2
-    stage = _found(search.run(min(least, 2), min(most, 3)) or search.run(least, most))
-    stage = chosen(stage, search, offset is None)
+    stage = _found(search.run(min(least, 2), min(most, 2)) or search.run(least, most))
+    stage = chosen(stage, search, offset_open)
     if search.starts < least or not clean(stage):
         search.resume(stage)
-        if (best := _found(search.run(least, most))) is not stage:
-            stage = chosen(best, search, offset is None)
-    stage = from_rest(stage, search, initial)
-    options: dict[str, Any] = {"delay": list(delay) if isinstance(delay, tuple) else delay, "offset": offset}
-    options |= {"initial": initial, "criterion": criterion, "starts": starts, "seed": seed}
-    return _result(stage, search, records, loop, options)
+        best = _found(search.run(least, most))
+        stage = chosen(best, search, offset_open) if best.score < stage.score - 1 else best
+    return from_rest(stage, search, options["initial"])
 
 
-def _result(
-    stage: Shooting, search: Search, records: tuple[Data, ...], loop: bool, options: dict[str, Any]
-) -> OdeFit:
+def _result(stage: Shooting, search: Search, loop: bool, options: dict[str, Any]) -> OdeFit:
     estimate = estimated(stage)
-    problem, point = stage.problem, stage.point
+    problem, point, records = stage.problem, stage.point, search.problem.track.experiments
     if not estimate.converged:
         raise FitError(
             "The fit did not converge; narrow the ranges, or fix a parameter that the data hardly show."

@@ -1,19 +1,22 @@
 """What an ODE fit decides from the data: the hold, a sensor offset, and whether it starts at rest."""
 
+import functools
+import re
 from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 
 from siggen.core.data import Data
 from siggen.core.errors import ModelError
 from siggen.core.waveform import HOLDS
-from siggen.identify._ode_diagnosis import estimated
 from siggen.identify._ode_search import Search, clean
 from siggen.identify._ode_shooting import Shooting
 from siggen.identify._ode_track import Track
 from siggen.identify._residuals import chi_square_tail
-from siggen.models._ode import Model
+from siggen.models._jax import float64
+from siggen.models._ode import Equations, Model
 from siggen.models._simulate import simulate
 
 _OFFSET = 4.0  # standard errors from zero at which an offset is taken to be there
@@ -32,7 +35,7 @@ def rests(data: Data, model: Model) -> bool:
 
 def chosen(stage: Shooting, search: Search, offset_open: bool) -> Shooting:
     """The best of `stage` and its variants: with secants, with another hold, with or without an offset."""
-    if not stage.problem.secants and not clean(stage) and _jumps(stage):
+    if not stage.problem.secants and _switches(stage.problem.model.equations) and _jumps(stage):
         stage = _again(stage, search, secants=True)
     track = stage.problem.track
     if any(data.hold is None for data in track.experiments) and stage.problem.model.equations.rate is None:
@@ -44,7 +47,7 @@ def chosen(stage: Shooting, search: Search, offset_open: bool) -> Shooting:
 def from_rest(stage: Shooting, search: Search, initial: str) -> Shooting:
     """`stage` with its experiments starting at rest, if `initial` says so or the data allow it."""
     problem, track = stage.problem, stage.problem.track
-    if initial == "rest" or (initial == "auto" and problem.gain is None):
+    if initial == "rest" or (initial == "auto" and problem.gain is None and _may_rest(stage)):
         resting = (
             Track(track.experiments, track.hold, [True] * len(track.resting)) if any(problem.delay) else track
         )
@@ -64,19 +67,47 @@ def from_rest(stage: Shooting, search: Search, initial: str) -> Shooting:
     return _again(stage, search, track=Track(later, track.hold, track.resting))
 
 
+def _may_rest(stage: Shooting) -> bool:
+    """False where the start at rest is too far off for a refit to be worth trying."""
+    if clean(stage):
+        return True
+    rest = np.tile(stage.problem.model.x0, (len(stage.best.nodes), 1))
+    return (
+        stage.errors.costs(stage.errors.raw(stage.point, rest, stage.scheme)[0]).sum() < 1.5 * stage.best.cost
+    )
+
+
 def _offset_if_shown(stage: Shooting, search: Search) -> Shooting:
-    other = _again(stage, search, offset=not stage.problem.offset)
-    plain, shifted = (other, stage) if stage.problem.offset else (stage, other)
-    if shifted is other and not clean(shifted) and not clean(plain):  # a large one has misled the search
+    if stage.problem.offset:
+        return stage if _shows_offset(stage) else _again(stage, search, offset=False)
+    shifted = Shooting(replace(stage.problem, offset=True), stage.segments, stage.point)
+    shifted.balance()
+    lost = not clean(stage) and (stage.noise > 0.1 * stage.problem.track.spread).any()
+    if not lost and not _shows_offset(shifted):
+        return stage
+    shifted = _again(shifted, search)
+    if lost and not clean(shifted):  # a large offset may have misled the search
         afresh = Search(replace(shifted.problem, gain=None, lags=0), search.predicting, 0)
         afresh.offer(shifted)
         shifted = afresh.run(2, 2) or shifted
-    if _score(plain) - _score(shifted) < _OFFSET**2:
-        return plain
-    estimate, last = estimated(shifted), len(shifted.problem.names)
-    offsets = slice(last - shifted.problem.model.outputs, last)
-    shown = estimate.theta[offsets] ** 2 > _OFFSET**2 * estimate.covariance.diagonal()[offsets]
-    return shifted if shown.any() or (clean(shifted) and not clean(plain)) else plain
+    better = _score(stage) - _score(shifted) > _OFFSET**2
+    return shifted if better and (_shows_offset(shifted) or (clean(shifted) and not clean(stage))) else stage
+
+
+def _shows_offset(stage: Shooting) -> bool:
+    step, last = stage.linearised(), len(stage.problem.names)
+    offsets = slice(last - stage.problem.model.outputs, last)
+    size = (stage.best.z + step.theta)[offsets] - 1.5  # the coordinate of no offset
+    return bool((size**2 > _OFFSET**2 * step.covariance.diagonal()[offsets] + 1e-14).any())
+
+
+@functools.lru_cache(maxsize=64)
+@float64
+def _switches(equations: Equations) -> bool:
+    """Whether the equations compare, round or take a sign, and so may jump."""
+    point = np.array(equations.x0), np.zeros(equations.inputs), np.zeros(len(equations.names)), 0.0
+    program = jax.make_jaxpr(lambda *at: (equations.derivative(*at), equations.measure(*at)))(*point)
+    return bool(re.search(r"= (sign|floor|ceil|round|rem|[gl][te])\b", str(program)))
 
 
 def _jumps(stage: Shooting) -> bool:

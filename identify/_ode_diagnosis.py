@@ -7,44 +7,35 @@ import numpy as np
 
 from siggen.core.checks import Array
 from siggen.core.errors import FitError, ModelError
-from siggen.identify._estimate import Estimate, regress, solve
+from siggen.identify._estimate import Estimate
 from siggen.identify._ode_search import Search, clean
 from siggen.identify._ode_shooting import Shooting
 
-_RANK = 1e-6  # singular values of an integrated Jacobian below this share are its own error
 _HOLDS = {"zoh": "held", "linear": "linear", "bandlimited": "band-limited"}
 
 
 def estimated(stage: Shooting) -> Estimate:
     """The optimum of `stage` to its last digits, in the units of the parameters and the outputs."""
-    axes, seen, samples = stage.problem.axes, stage.errors.seen, int(stage.counts.sum())
-    stage.tolerance = 1e-5 / samples
+    axes, samples = stage.problem.axes, int(stage.counts.sum())
     for _ in range(4):
         stage.balance()
         try:
             # An integration error of this size moves no estimate by more than a fifth of its standard error.
-            refined = stage.tune(0.2 / np.sqrt(samples))
+            refined = stage.tune(0.2 / np.sqrt(stage.worth))
         except ModelError as error:
             raise FitError(f"At the best parameters found: {error}") from None
-        stage.descend(1e-4 / samples, 100)
+        converged = stage.descend(1e-4 / stage.worth, 200)
         if not refined:
             break
-    found = solve(
-        lambda z: np.where(seen, stage.at(z), np.nan),
-        lambda _: stage.jacobian(),
-        stage.best.z,
-        bounds=axes.bounds,
-        coloured=True,
-        tolerance=max(1e-2 / samples, stage.floor / max(stage.best.cost, stage.floor)),
-        iterations=100,
-        rank=_RANK,
-    )
+    z, found = stage.best.z, stage.linearised()
     states = 0 if stage.problem.at_rest else stage.best.nodes.size
     spare = (samples - found.dimension) / max(samples - found.dimension - states, 1)
-    slope = axes.slope(found.theta)
+    slope = axes.slope(z)
     return replace(
         found,
-        theta=axes.at(found.theta),
+        theta=axes.at(z),
+        converged=converged,
+        at_bound=(z <= axes.bounds[0] + 1e-9) | (z >= axes.bounds[1] - 1e-9),
         covariance=spare * found.covariance * np.outer(slope, slope),
         variance=spare * found.variance * stage.errors.scale**2,
         dimension=found.dimension + states,
@@ -72,8 +63,7 @@ def combinations(stage: Shooting, estimate: Estimate) -> list[tuple[str, float, 
         return []
     # With the other parameters of a combination held, its first one carries all of its uncertainty.
     kept = np.setdiff1d(np.arange(len(theta)), np.delete(open_, pivots))
-    residuals = np.where(stage.errors.seen, stage.at(stage.best.z), np.nan)
-    held = regress(stage.jacobian()[..., kept], residuals, coloured=True, rank=_RANK)
+    held = stage.linearised(kept)
     std = dict(
         zip(
             kept,

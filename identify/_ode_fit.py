@@ -16,14 +16,13 @@ from siggen.core.data import Data
 from siggen.core.errors import FitError, InputError, ModelError
 from siggen.core.waveform import Hold
 from siggen.identify import _ode_uncertainty
-from siggen.identify._colour import autoregression
 from siggen.identify._dynamic import DynamicFit, Experiments
-from siggen.identify._ode_choices import rests
+from siggen.identify._misfit import misfit
 from siggen.identify._ode_errors import Errors
 from siggen.identify._ode_problem import Point, Problem
 from siggen.identify._ode_shooting import Shooting
 from siggen.identify._ode_track import Segments, Track
-from siggen.identify._residuals import LAGS, chi_square_tail, explained
+from siggen.identify._residuals import chi_square_tail
 from siggen.identify._validation import EXAMINED, Validation
 from siggen.models._recursion import convolve
 from siggen.models._simulate import integrate
@@ -79,20 +78,19 @@ class OdeFit(DynamicFit):
     def misfit(self) -> float:
         """The p-value of "the equations are right"; NaN for a stored fit.
 
-        It tests whether the whitened residuals depend on the past of the inputs, or of the squares and cubes
-        of the inputs and the modelled outputs. Noise of any colour passes.
+        It tests whether the residuals depend on the inputs or on the modelled outputs, linearly or not.
+        Noise of any colour passes.
         """
         if not self.tests or self.tests.exact:
             return 1.0 if self.tests else math.nan
-        u, y, errors = (np.vstack(part) for part in zip(*self._examined, strict=True))
-        signals = np.nan_to_num(np.hstack([u, y - errors] if self.gain is None else [u]))
-        signals = (signals - signals.mean(axis=0)) / (signals.std(axis=0) + np.finfo(float).tiny)
-        values = self.tests.independence.ravel().tolist()
-        for column in errors.T:
-            whitener = autoregression(column - np.nanmean(column))
-            white, lags = convolve(whitener, column), range(int(self.under_feedback), LAGS // 2)
-            values += [explained(white, convolve(whitener, s**n), lags)[1] for s in signals.T for n in (2, 3)]
-        return min(1.0, len(values) * float(np.fmin.reduce([*values, 1.0])))
+        parts = [one[:EXAMINED] for one in self.data]
+        errors = np.vstack([self.residuals(one) for one in parts])
+        signals = np.hstack(
+            [np.vstack([one.u for one in parts]), np.vstack([one.y for one in parts]) - errors]
+        )
+        errors[np.cumsum([len(one) for one in parts]) - 1] = np.nan  # no lag reaches into another experiment
+        values = [*self.tests.independence.ravel(), *(misfit(column, signals) for column in errors.T)]
+        return min(1.0, len(values) * float(np.fmin.reduce(values)))
 
     @property
     def rejected(self) -> bool:
@@ -147,10 +145,6 @@ class OdeFit(DynamicFit):
     def _restore(cls, values: dict[str, Any], model: Any) -> Self:
         return cls(**values, model=model)
 
-    @cached_property
-    def _examined(self) -> list[tuple[Array, Array, Array]]:
-        return [(one.u, one.y, self.residuals(one)) for one in (data[:EXAMINED] for data in self.data)]
-
     def _noise_order(self) -> int:
         return len(self.whitener.T)
 
@@ -172,13 +166,18 @@ class OdeFit(DynamicFit):
             self.problem, whole, replace(self._point(), known=whole.starts, states=self.initial_states)
         )
         stage.balance()
-        stage.tune(0.2 / np.sqrt(stage.counts.sum()))
+        stage.tune(0.2 / np.sqrt(stage.worth))
         return stage
 
     def _problem(self, data: Data, warmup: int, seen: int) -> Problem:
         """The fitted model on `data`, of whose outputs it is shown the first `seen`."""
         y = np.where(np.arange(len(data))[:, None] < seen, data.y, np.nan)
-        resting = not warmup or self.at_rest or rests(data[:warmup], self._model())
+        resting = not warmup or self.at_rest
+        unknown = (
+            data.t - data.t[0] < self.delay + 1 / data.rate
+        )  # these answer to an input before the record
+        if self.delay > 0 and not resting and warmup > 2 * unknown.sum():
+            y[unknown] = np.nan
         track = Track([data.replace(y=y)], self.hold, [resting], self.spread)
         return Problem(self._model(), track, (self.delay, self.delay), offset=True, gain=self.gain)
 
@@ -246,7 +245,7 @@ class OdeFit(DynamicFit):
         y = run.y + self.offset
         if steps == 1:
             return y - np.column_stack(
-                [convolve(*pair, 1) for pair in zip(self.whitener, errors.T, strict=True)]
+                [convolve(*pair, 1) for pair in zip(list(self.whitener), errors.T, strict=True)]
             )
         states, chunk = stage.errors.states(run, nodes), max(1, _WINDOW_ROWS // steps)
         for first in range(0, len(data), chunk):

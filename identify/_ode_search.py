@@ -21,7 +21,7 @@ UNSTABLE = 100.0  # a segment that magnifies its first state more is too long to
 _STAGE_SAMPLES = 4096
 _SCREENED = 12
 _MOST_COST = 1024  # explicit steps a sample that a start may need
-_MOST_WORK = 4e8  # of the starts after the second, in units of about 10 ns
+_MOST_WORK = 3e8  # after which no further start is made, in units of about 20 ns
 
 
 class Search:
@@ -41,21 +41,22 @@ class Search:
 
     def run(self, least: int, most: int) -> Shooting | None:
         """Start at least `least` times in all, and at most `most`; fewer if the optimum is beyond doubt."""
+        entries = max(1, sum(length <= _STAGE_SAMPLES for length in self.lengths))
         while self.starts < most and (self.starts < least or not self._enough()):
             report("Fitting the equations", self.starts / most)
-            if self.best and self.starts >= 8 and self.starts % 3 == 2:  # rough costs have minima close by
+            if self.best and self.starts >= max(8, 2 * self.hits) and self.starts % 3 == 2:  # a rough cost
                 z = self.best.best.z + 0.1 * self.rng.normal(size=len(self.best.best.z))
                 near = self.best.problem.unpack(z)
                 self.follow(replace(self.best.point, theta=near.theta), len(self.lengths) - 1)
             else:  # even starts take the whole ladder, odd ones enter it further up
-                self.follow(next(self.fresh), (self.starts // 2) % len(self.lengths) * (self.starts % 2))
+                self.follow(next(self.fresh), (self.starts // 2) % entries * (self.starts % 2))
         return self.best
 
     def resume(self, stage: Shooting) -> None:
         """Go on from `stage`, whose problem may have another hold or an offset."""
         if stage is not self.best:
             self.problem = replace(stage.problem, gain=None, lags=0)
-            self.best, self.hits, self.visited, self.fresh = stage, 1, [], self._fresh()
+            self.best, self.visited, self.fresh = stage, [], self._fresh()
 
     def follow(self, point: Point, level: int) -> None:
         """Lead one start up the ladder of segment lengths from `level`."""
@@ -71,7 +72,7 @@ class Search:
                 point, z = stage.point, stage.best.z
                 for seen, other, score in self.visited:
                     if seen == length and np.abs(z - other).max() < 2e-3:
-                        self.hits += bool(self.best and score <= self.best.score + 1)
+                        self.hits += bool(self.best and score <= self.best.score + _alike(self.best))
                         return
                 path.append((length, z))
             assert stage is not None
@@ -94,7 +95,8 @@ class Search:
             # A prediction error is always the smaller, so both are whitened, and the free run wins a draw.
             handicap = (20 + 0.1 * stage.counts.sum()) * (1 if stage.problem.gain is None else -1)
             gain = _whitened_score(self.best) - _whitened_score(stage) + handicap
-        self.hits = 1 if gain > 1 else self.hits + (gain > -1)
+        alike = _alike(self.best)
+        self.hits = 1 if gain > alike else self.hits + (gain > -alike)
         if gain > 0:
             self.best = stage
 
@@ -108,7 +110,7 @@ class Search:
         try:
             stage.tune(0.02, _MOST_COST)
             for _ in range(6 if thorough else 2):
-                stage.descend(0.1 / stage.counts.sum() if thorough else 1e-3, 40 if thorough else 20)
+                stage.descend(0.05 / stage.worth if thorough else 1e-3, 40 if thorough else 20)
                 before = stage.errors.scale / stage.noise
                 stage.balance()
                 if not stage.tune(0.02, _MOST_COST) and before.max() < 1.2 * before.min():
@@ -132,12 +134,12 @@ class Search:
             return False
         if clean(self.best):
             return self.hits >= 2 or self.starts >= 6
-        return self.starts >= 12 and 2 * self.hits >= self.starts
+        return self.starts >= 8 and self.hits >= min(self.starts - 1, self.starts / 2 + 2)
 
     def _fresh(self) -> Iterator[Point]:
         """The middle of the ranges, and then each time the best of a few random points in a free run."""
         problem, rng = self.problem, self.rng
-        (low, high), size = problem.axes.bounds, len(problem.axes.span)
+        low, size = problem.axes.bounds[0], len(problem.axes.span)
         errors = Errors(problem, problem.track.cut(512, 2048), problem.track.spread)
         nodes = np.tile(problem.model.x0, (len(errors.lengths), 1))
         delay = _likely_delay(problem) if problem.delayed else problem.delay[0]
@@ -150,7 +152,7 @@ class Search:
             return float(errors.costs(raw).sum()), point
 
         def drawn(guessing: bool) -> Point:
-            point = problem.unpack(np.where(np.isfinite(low + high), 1 + rng.random(size), 1.5))
+            point = problem.unpack(np.where(np.isfinite(low), 1 + rng.random(size), 1.5))
             if guessing:
                 # A range from zero may hide decades.
                 prior = problem.model.prior
@@ -177,6 +179,11 @@ def clean(stage: Shooting) -> bool:
         if noise > 100 * FLOOR * spread and left < 1 - 0.01 - 20 / len(residuals):
             return False
     return True
+
+
+def _alike(stage: Shooting) -> float:
+    """The change of the score that a step of one standard error makes."""
+    return float(stage.counts.sum() / stage.worth)
 
 
 def _whitened_score(stage: Shooting) -> float:

@@ -12,14 +12,22 @@ from numpy.typing import NDArray
 
 from siggen.core.checks import Array
 from siggen.identify._descent import Descent
+from siggen.identify._estimate import Estimate, regress
 from siggen.identify._ode_errors import Errors, Linearised
 from siggen.identify._ode_problem import Point, Problem
-from siggen.identify._ode_track import Segments
+from siggen.identify._ode_track import Index, Segments
 from siggen.identify._rows import compress
+from siggen.identify._wander import independent
 from siggen.models._integrate import MOST_SUBSTEPS, refine
 
 FLOOR = 1e-9  # spreads of the output: smaller residuals are rounding error
 _RIDGE = 1e-13
+_RANK = 1e-6  # singular values of an integrated Jacobian below this share are its own error
+_PATIENCE = 9  # evaluations that gain nothing
+
+
+class _Stalled(Exception):
+    """Ends a descent early."""
 
 
 class _Shot(NamedTuple):
@@ -68,6 +76,11 @@ class Shooting:
     def score(self) -> float:
         """−2 log likelihood for white residuals, up to a constant."""
         return float(2 * self.errors.present.sum(axis=0) @ np.log(self.noise))
+
+    @property
+    def worth(self) -> float:
+        """How many independent values the residuals are worth."""
+        return len(self.counts) * independent(self.best.found.rows[-1]) * float(self.errors.seen.mean())
 
     @property
     def floor(self) -> float:
@@ -120,46 +133,57 @@ class Shooting:
         self._keep(self._settled(self.best, 12))
 
     def descend(self, tolerance: float, iterations: int, held: int | None = None) -> bool:
-        """Step until the share `tolerance` of the cost is left to gain. The coordinate `held` stays put."""
+        """Step until the share `tolerance` of the cost is left to gain. The coordinate `held` stays put.
+
+        Says whether it got there, or to where a cost that is not smooth yields no more.
+        """
         self.tolerance = tolerance
         self.settle()
-        if not len(self.best.z):
-            return True
         low, high = (side.copy() for side in self.problem.axes.bounds)
         if held is not None:
             low[held] = high[held] = self.best.z[held]
-        floor = self.floor
+        floor, mark, idle = self.floor, self.best.cost, 0
 
         def evaluate(z: Array) -> tuple[float, Array]:
+            nonlocal mark, idle
             residuals = self.at(z)
+            mark, idle = (self.best.cost, 0) if self.best.cost < mark * (1 - tolerance) else (mark, idle + 1)
+            if idle > _PATIENCE:
+                raise _Stalled
             return self.latest.cost + floor / tolerance, residuals
 
         search = Descent(evaluate, lambda _, r: compress(self.jacobian(), r, None), self.best.z, low, high)
-        search.run(tolerance, iterations)
+        try:
+            search.run(tolerance, iterations)
+        except _Stalled:
+            return True
         return search.converged
 
     def at(self, z: Array) -> Array:
         """The scaled residuals at `z`, with the first states fitted."""
-        best = self.best
-        if np.abs(z - best.z).max(initial=0) <= self.tolerance * min(1e-3, best.cost / self.counts.sum()):
-            self.latest = best  # too small a step to matter
-        else:
+        best = self.latest = self.best
+        if (z != best.z).any():
             if self._slope is None:
-                self._slope = self._solve(best)[:, :, : len(z)]
+                self._slope = self._solve(best, self.damping)[:, :, : len(z)]
             self.latest = self._settled(self._shoot(z, best.nodes - self._slope @ (z - best.z)), 3, best.cost)
             if self.latest.cost < best.cost:
                 self._keep(self.latest)
         return self.latest.found.rows[-1]
 
-    def jacobian(self) -> Array:
+    def linearised(self, columns: Index | slice = slice(None), coloured: bool = True) -> Estimate:
+        """The Gauss-Newton step from the best point in these coordinates, with its covariance."""
+        residuals = np.where(self.errors.seen, self.at(self.best.z), np.nan)
+        return regress(self.jacobian(damped=False)[..., columns], residuals, coloured=coloured, rank=_RANK)
+
+    def jacobian(self, damped: bool = True) -> Array:
         """∂ŷ/∂z where `at` was last called, less what the first states can take up: (samples, outputs, z)."""
         shot, size = self.latest, len(self.latest.z)
-        rows, solved = shot.found.rows, self._solve(shot)
+        rows, solved = shot.found.rows, self._solve(shot, self.damping if damped else np.full(1, _RIDGE))
         jacobian = rows[:size].copy()
         for i, by_state in enumerate(rows[size:-1]):
             jacobian -= by_state * np.repeat(solved[:, i, :size].T, self.errors.lengths, axis=1)[:, :, None]
         left, whole = (np.einsum("ijk,ijk->i", part, part) for part in (jacobian, rows[:size]))
-        jacobian[left < 1e-14 * whole] = 0  # nothing but rounding error is left of these
+        jacobian[left < (1e-6 if self.problem.secants else 1e-12) * whole] = 0  # only their own error is left
         return np.moveaxis(jacobian, 0, 2)
 
     def _keep(self, shot: _Shot) -> None:
@@ -193,21 +217,19 @@ class Shooting:
         moments = [np.add.reduceat(by_state * flat, starts, axis=1) for by_state in flat[len(z) : -1]]
         return _Shot(z, nodes, found, np.stack(moments).transpose(2, 0, 1))
 
-    def _solve(self, shot: _Shot) -> Array:
+    def _solve(self, shot: _Shot, damping: Array) -> Array:
         """The damped regression of every row on ∂ŷ/∂node: shape (segments, states, rows)."""
         moments = np.where(np.isfinite(shot.moments), shot.moments, 0.0)
         square = moments[:, :, len(shot.z) : -1]
         diagonal = np.einsum("sii->si", square)
         size = diagonal + np.sort(diagonal, axis=0)[len(diagonal) // 2]
         size[size == 0] = 1
-        return np.linalg.solve(
-            square + np.eye(size.shape[1]) * (self.damping[:, None] * size)[:, None], moments
-        )
+        return np.linalg.solve(square + np.eye(size.shape[1]) * (damping[:, None] * size)[:, None], moments)
 
     def _settled(self, shot: _Shot, passes: int, rival: float = np.inf) -> _Shot:
         """Levenberg-Marquardt steps on the first states, for all segments at once."""
         for _ in range(passes):
-            step = self._solve(shot)[:, :, -1]
+            step = self._solve(shot, self.damping)[:, :, -1]
             gains = np.einsum("si,si->s", step, shot.moments[:, :, -1])
             if not gains.sum() > self.tolerance * shot.cost / 3 or shot.cost - 2 * gains.sum() > rival:
                 break

@@ -11,7 +11,6 @@ import numpy as np
 from siggen.core.checks import Array, choice, whole
 from siggen.core.errors import FitError
 from siggen.core.progress import report
-from siggen.identify._estimate import regress
 from siggen.identify._fit import Fit
 from siggen.identify._ode_shooting import Shooting
 from siggen.models._priors import Prior
@@ -119,8 +118,7 @@ def _cube(prior: Prior, theta: Array) -> Array:
 
 def _inflation(stage: Shooting, fit: Fit) -> Array:
     """The variance of each estimate over what it would be if the residuals were white."""
-    residuals = np.where(stage.errors.seen, stage.at(stage.best.z), np.nan)
-    white = regress(stage.jacobian(), residuals, rank=1e-6).covariance.diagonal()
+    white = stage.linearised(coloured=False).covariance.diagonal()
     white = (white * stage.problem.axes.slope(stage.best.z) ** 2)[: len(fit.names)]
     return np.divide(
         fit.covariance.diagonal(), white, out=np.ones(len(white)), where=np.isfinite(white) & (white > 0)

@@ -1,0 +1,43 @@
+"""A test that tells wrong equations from coloured noise."""
+
+import numpy as np
+
+from siggen.core.checks import Array
+from siggen.identify._rows import Lagged, gram
+
+_OWN_LAGS = 12
+_LAGS = (1, 6, 12)
+
+
+def misfit(errors: Array, signals: Array) -> float:
+    """The p-value of "`errors` (samples,) are noise that owes nothing to `signals` (samples, channels)".
+
+    Noise of any colour is predicted by its own past as well as by anything. So this is an F test of whether
+    the past of the signals, of their squares and of their cubes adds to an autoregression of the errors.
+    """
+    from scipy.special import fdtrc
+
+    seen = np.isfinite(errors)
+    rows = np.convolve(seen, np.ones(_OWN_LAGS + 1))[: len(seen)] > _OWN_LAGS
+    if 4 * rows.sum() < seen.sum():  # scattered gaps: close them up
+        errors, signals, rows = errors[seen], signals[seen], np.arange(seen.sum()) >= _OWN_LAGS
+    errors = np.where(np.isfinite(errors), errors, 0.0)
+    signals = np.nan_to_num(signals - np.nanmean(signals, axis=0))
+    own = [(np.ones(len(errors)), 0), *((errors, lag) for lag in range(1, _OWN_LAGS + 1))]
+    other = [
+        (power, lag) for signal in signals.T for power in (signal, signal**2, signal**3) for lag in _LAGS
+    ]
+    target = errors * rows
+    square, moment = gram(Lagged(own + other, len(errors)), target, rows.astype(float))
+    size = np.sqrt(np.where(square.diagonal() > 0, square.diagonal(), 1.0))
+
+    def left(count: int) -> tuple[float, int]:
+        power, axes = np.linalg.eigh((square / np.outer(size, size))[:count, :count])
+        kept = power > 1e-11 * power[-1]
+        along = (moment / size)[:count] @ axes[:, kept]
+        return max(target @ target - along**2 @ (1 / power[kept]), 1e-12 * (target @ target)), int(kept.sum())
+
+    (alone, few), (helped, many) = left(len(own)), left(len(own + other))
+    if (spare := rows.sum() - many) < 10 or many <= few or not helped:
+        return 1.0
+    return float(fdtrc(many - few, spare, max(alone / helped - 1, 0) * spare / (many - few)))

@@ -1,0 +1,139 @@
+"""Block structures: a static curve between linear filters, for one input and one output."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from siggen.core.checks import Array
+from siggen.models._recursion import convolve, recur
+
+_TINY = 1e-100  # keeps a decaying response out of the subnormal numbers, which are slow
+
+
+class Filter(NamedTuple):
+    """(b1 + b2 q⁻¹ + …) / (1 + f1 q⁻¹ + …)"""
+
+    b: Array
+    f: Array
+
+    @property
+    def denominator(self) -> Array:
+        return np.r_[1.0, self.f]
+
+    @property
+    def gain(self) -> float:
+        return float(self.b.sum() / (self.denominator.sum() or _TINY))
+
+    def __call__(self, x: Array, kicks: Array | None = None, first: int = 0) -> Array:
+        """The response from rest. `kicks` enter behind the numerator from sample `first`: an initial state."""
+        push = convolve(self.b, x) + _TINY
+        if kicks is not None:
+            push[first : first + len(kicks)] += kicks[: max(len(x) - first, 0)]
+        return recur(self.denominator, push)
+
+
+THROUGH = Filter(np.ones(1), np.zeros(0))
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """y = `after`(g(`before`(u(t − nk) − `centre`))) + `offset`. A filter that is absent is None.
+
+    g is the cubic spline through the values `g` at even steps across `span`, and runs straight on beyond:
+    three values give a parabola, and four a cubic.
+
+    >>> square = Blocks(None, np.array([1.0, 0, 1]), Filter(np.ones(1), np.array([-0.5])), (-1, 1))
+    >>> square.run(np.array([0.5, 0, 0])).round(9)
+    array([0.25  , 0.125 , 0.0625])
+    """
+
+    before: Filter | None
+    g: Array
+    after: Filter | None
+    span: tuple[float, float]
+    nk: int = 0
+    centre: float = 0.0
+    offset: float = 0.0
+
+    @property
+    def filters(self) -> tuple[Filter, Filter]:
+        return self.before or THROUGH, self.after or THROUGH
+
+    @property
+    def labels(self) -> list[str]:
+        """The names of `values`."""
+        first, last = ("in_", "out_") if self.before and self.after else ("", "")
+        groups = [(first + "b", self.before.b), (first + "f", self.before.f)] if self.before else []
+        groups += [
+            ("g", self.g),
+            *([(last + "b", self.after.b), (last + "f", self.after.f)] if self.after else []),
+        ]
+        return [f"{letter}{i + 1}" for letter, part in groups for i in range(len(part))] + ["offset"] * bool(
+            self.after
+        )
+
+    @property
+    def values(self) -> Array:
+        return np.concatenate(
+            [*(self.before or ()), self.g, *((*self.after, [self.offset]) if self.after else ())]
+        )
+
+    def with_values(self, values: Array) -> Self:
+        sizes = [*map(len, self.before or ((), ())), len(self.g), *map(len, self.after or ((), ()))]
+        b, f, g, c, d, offset = np.split(values, np.cumsum(sizes))
+        before, after = self.before and Filter(b, f), self.after and Filter(c, d)
+        return replace(self, before=before, g=g, after=after, offset=float(offset.sum()))
+
+    @property
+    def states(self) -> int:
+        return sum(len(one.f) for one in self.filters)
+
+    @property
+    def settled(self) -> tuple[int, int]:
+        """For each filter, the first sample whose numerator reads nothing from before the record."""
+        first = self.nk + len(self.filters[0].b) - 1
+        return first, first + len(self.filters[1].b) - 1
+
+    def curve(self, v: Array, values: Array | None = None, slope: bool = False) -> Array:
+        """g(v), or its slope; or those of the splines through each column of `values`."""
+        from scipy.interpolate import CubicSpline
+
+        spline = CubicSpline(np.linspace(*self.span, len(self.g)), self.g if values is None else values)
+        inside = np.clip(v, *self.span)
+        if slope:
+            return spline(inside, 1)
+        result, beyond = spline(inside), np.flatnonzero(v != inside)
+        result[beyond] += ((v - inside)[beyond] * spline(inside[beyond], 1).T).T
+        return result
+
+    def inner(self, u: Array, state: Array | None = None) -> Array:
+        """What enters the curve."""
+        kicks = None if state is None else state[: len(self.filters[0].f)]
+        return self.filters[0](convolve(np.ones(1), u - self.centre, self.nk), kicks, self.settled[0])
+
+    def run(self, u: Array, state: Array | None = None) -> Array:
+        """The output, with both filters starting empty but for the `states` values of `state`."""
+        kicks = None if state is None else state[len(self.filters[0].f) :]
+        return self.filters[1](self.curve(self.inner(u, state)), kicks, self.settled[1]) + self.offset
+
+    def slopes(self, u: Array, state: Array) -> Array:
+        """The derivatives of `run` by `values` and then by `state`: shape (unknowns, samples)."""
+        (first, last), v = self.filters, self.inner(u, state)
+        pulse, bend = np.r_[1.0, np.zeros(len(u) - 1)], self.curve(v, slope=True)
+
+        def lags(block: Filter, x: Array, count: int, start: int) -> list[Array]:
+            settled = Filter(np.ones(1), block.f)(x) if count else x
+            return [convolve(np.ones(1), settled, start + k) for k in range(count)]
+
+        rows = []
+        if self.before:
+            moves = lags(first, u - self.centre, len(first.b), self.nk) + lags(first, -v, len(first.f), 1)
+            rows += [last(bend * move) for move in moves]
+        rows += map(last, self.curve(v, np.eye(len(self.g))).T)
+        if self.after:
+            w = self.curve(v)
+            z = last(w, state[len(first.f) :], self.settled[1])
+            rows += [*lags(last, w, len(last.b), 0), *lags(last, -z, len(last.f), 1), np.ones(len(u))]
+        rows += [last(bend * move) for move in lags(first, pulse, len(first.f), self.settled[0])]
+        return np.array(rows + lags(last, pulse, len(last.f), self.settled[1]))

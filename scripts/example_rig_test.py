@@ -28,7 +28,7 @@ def test_too_large_a_signal_is_refused(siggen_bench):
         siggen_bench.play(siggen.Signal(siggen_bench.limits.high + np.ones((10, 1)), rate=20))
 
 
-@pytest.mark.siggen(via="serial", fault="disconnect", fault_at=0.5)
+@pytest.mark.siggen(via="text", fault="disconnect", fault_at=0.5)
 def test_a_pulled_cable_loses_no_samples(siggen_bench, tmp_path):
     with pytest.raises(siggen.SiggenError):
         measure_gain(siggen_bench, tmp_path / "run")

@@ -4,6 +4,7 @@ pytest loads this module in every session, so it imports the rest of siggen only
 """
 
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from typing import Any
 from urllib.parse import urlencode
 
@@ -21,7 +22,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line(
         "markers",
-        "siggen(plant='duffing', **options): the plant, back end (via=) and fault of the siggen_bench fixture",
+        "siggen(plant='duffing', **options): the plant, back end (via=) and fault of siggen_bench",
     )
 
 
@@ -49,5 +50,7 @@ def siggen_bench(request: pytest.FixtureRequest) -> Iterator[Any]:
         bench = siggen.connect(f"sim:{plant}?{urlencode(given)}")
     else:
         bench = siggen.simulators.bench(plant, params, **options)
-    with bench:
-        yield bench
+    yield bench
+    # Closing fails on a link that the test broke on purpose.
+    with suppress(siggen.SiggenError) if options.get("fault") else nullcontext():
+        bench.close()

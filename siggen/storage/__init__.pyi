@@ -1,4 +1,6 @@
 from ._convert import export as export
+from ._disk import read_document as read_document
+from ._disk import write_document as write_document
 from ._export import write_data as write_data
 from ._export import write_signal as write_signal
 from ._fits import has_fit as has_fit
@@ -16,4 +18,5 @@ from ._sources import table_of as table_of
 from ._table import Table as Table
 from ._writer import RunWriter as RunWriter
 from ._writer import folder_beside as folder_beside
+from ._writer import require_free as require_free
 from ._writer import save_run as save_run

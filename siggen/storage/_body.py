@@ -16,7 +16,7 @@ from siggen.storage import _dates as dates
 from siggen.storage._cells import VALUES, kind, marks_by_column, parse
 from siggen.storage._grid import SEARCHED, Grid, Row, cell_at, is_comment
 from siggen.storage._headings import Headings
-from siggen.storage._options import Reading, check_size
+from siggen.storage._options import MOST_VALUES, Reading, check_size
 from siggen.storage._sheet import Column, Kind, Sheet, counted
 
 _WORD = re.compile(r"^\s*$|[^\W\d]")
@@ -25,11 +25,36 @@ _SUMMARY = re.compile(
 )
 
 
+class _Buffer:
+    """A growing array. Room that is never written to takes no memory."""
+
+    def __init__(self, room: int) -> None:
+        self._room = np.empty(room + room // 2)
+        self.values = self._room[:0]
+
+    def extend(self, values: Array) -> None:
+        start, end = len(self.values), len(self.values) + len(values)
+        if end > len(self._room):
+            self._room = np.empty(2 * end)
+            self._room[:start] = self.values
+        self._room[start:end] = values
+        self.values = self._room[:end]
+
+
 class Body:
-    """`separator` is None for a worksheet, and " " where runs of blanks separate the cells."""
+    """`separator` is None for a worksheet, and " " where runs of blanks separate the cells.
+
+    `expected` is a rough number of rows, so that the columns are seldom moved as they grow.
+    """
 
     def __init__(
-        self, rows: Sequence[Row], grid: Grid, headings: Headings, reading: Reading, separator: str | None
+        self,
+        rows: Sequence[Row],
+        grid: Grid,
+        headings: Headings,
+        reading: Reading,
+        separator: str | None,
+        expected: int = 0,
     ) -> None:
         self.grid, self._headings, self._separator = grid, headings, separator
         named = [i for i, name in headings.names.items() if name]
@@ -39,7 +64,7 @@ class Body:
             if (cells != "empty" or (i in named and i < grid.width))
             and (i < grid.width or i in named or cells == "text")
         }
-        self._buffers = {i: bytearray() for i in self.kinds}  # these grow in place
+        self._buffers = {i: _Buffer(min(expected, MOST_VALUES // len(self.kinds))) for i in self.kinds}
         self._labels: dict[int, dict[str, int]] = defaultdict(dict)
         self._words: dict[int, dict[int, float]] = defaultdict(dict)
         self._odd: dict[str, list[int]] = defaultdict(list)
@@ -83,7 +108,7 @@ class Body:
     def add(self, column: int, values: Array) -> None:
         self._values += len(values)
         check_size(self._values)
-        self._buffers[column] += np.ascontiguousarray(values, float).data
+        self._buffers[column].extend(values.ravel())
 
     def encode(self, column: int, cells: Sequence[str] | NDArray[Any]) -> Array:
         """Dates as their possible readings, and text as places in the column's labels."""
@@ -107,7 +132,7 @@ class Body:
         ]
         columns = []
         for i, held in self.kinds.items():
-            values: Array = np.frombuffer(self._buffers[i])
+            values = self._buffers[i].values
             if i in self._orders:
                 readings = values.reshape(-1, len(self._orders[i]))
                 values = dates.settle(readings, self._orders[i], self._examples[i], notes)
@@ -170,7 +195,7 @@ class Body:
                 return np.array(cells if mark == "." else text.replace(",", ".").split("\n"), float)
             except ValueError:
                 pass
-        rows = enumerate(zip(cells, lines, strict=True), len(self._buffers[column]) // 8)
+        rows = enumerate(zip(cells, lines, strict=True), len(self._buffers[column].values))
         return np.array([self._number(column, cell, line, row) for row, (cell, line) in rows])
 
     def _number(self, column: int, cell: str, line: int, row: int) -> float:

@@ -66,6 +66,7 @@ def _digest(document: dict[str, Any]) -> int:
 
 
 def write_document(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
+    """Replace `path` by `content` as JSON, with its format's name `kind`, its version and a checksum."""
     document = plain({"format": kind, "version": version, **content})
     text = json.dumps({**document, "crc32": _digest(document)}, indent=1).encode() + b"\n"
     if len(text) > LARGEST_DOCUMENT:
@@ -75,6 +76,7 @@ def write_document(path: Path, kind: str, version: int, content: dict[str, Any])
 
 
 def read_document(path: Path, kind: str, newest: int) -> dict[str, Any]:
+    """What `write_document` stored. Damage, and a version above `newest`, are refused by name."""
     if path.stat().st_size > LARGEST_DOCUMENT:
         raise StorageError(f"{path} is damaged: it is larger than the limit of {LARGEST_DOCUMENT >> 20} MiB.")
     try:

@@ -1,9 +1,11 @@
 """Parse a regular stretch of a text file at once.
 
-Both functions add the rows of `piece` to `body`. If any needs a closer look, they add none and return False.
+Both parsers add the rows of `piece` to `body` and return the number of its lines. If any row needs a closer
+look, they add none and return 0.
 """
 
 import io
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,15 +15,17 @@ from siggen.storage._body import Body
 if TYPE_CHECKING:
     import polars as pl
 
+Parser = Callable[[Body, str, str], int]
 
-def with_numpy(body: Body, piece: str, separator: str) -> bool:
+
+def with_numpy(body: Body, piece: str, separator: str) -> int:
     """For a table of numbers only."""
     marks, spaced = set(body.marks.values()), separator == " "
     if len(body.marks) < len(body.kinds) or len(marks) > 1:
-        return False
+        return 0
     if marks == {","}:
         if "." in piece or separator == ",":
-            return False
+            return 0
         piece = piece.replace(",", ".")
     try:
         columns = None if spaced else list(body.kinds)
@@ -29,23 +33,23 @@ def with_numpy(body: Body, piece: str, separator: str) -> bool:
             io.StringIO(piece), float, None, None if spaced else separator, usecols=columns, ndmin=2
         )
     except ValueError:
-        return False
+        return 0
     if table.shape[1] != len(body.kinds) or not (
         spaced or piece.count(separator) == len(table) * (body.grid.width - 1)
     ):
-        return False
+        return 0
     for i, values in zip(body.kinds, table.T, strict=True):
         body.add(i, values)
-    return True
+    return piece.count("\n") or 1
 
 
-def with_polars(body: Body, piece: str, separator: str) -> bool:
+def with_polars(body: Body, piece: str, separator: str) -> int:
     """For any table, on all cores."""
     import polars as pl
 
     marks = set(body.marks.values())
     if len(marks) > 1:
-        return False
+        return 0
     content = _single_spaced(piece.encode()) if separator == " " else piece.encode()
     schema = {str(i): pl.Float64 if i in body.marks else pl.String for i in range(body.grid.width)}
     try:
@@ -55,7 +59,7 @@ def with_polars(body: Body, piece: str, separator: str) -> bool:
     except pl.exceptions.PolarsError:
         return with_numpy(body, piece, separator)  # which allows blanks after a number
     if not _regular(frame, body, content, separator):
-        return False
+        return 0
     for i, held in body.kinds.items():
         cells = frame[:, i] if i < frame.width else pl.repeat(None, len(frame), eager=True)
         if held == "number":
@@ -67,7 +71,7 @@ def with_polars(body: Body, piece: str, separator: str) -> bool:
             body.add(i, body.encode(i, distinct.to_list())[cells.cast(pl.Enum(distinct)).to_physical()])
         else:
             body.add(i, body.encode(i, cells.to_list()))
-    return True
+    return len(frame)
 
 
 def _regular(frame: "pl.DataFrame", body: Body, content: bytes, separator: str) -> bool:
@@ -91,4 +95,4 @@ def _single_spaced(content: bytes) -> bytes:
     """One space between cells, and none at either end of a line."""
     letters = np.frombuffer(content.replace(b"\t", b" "), np.uint8)
     letters = letters[(letters != ord(" ")) | np.r_[False, letters[:-1] > ord(" ")]]
-    return letters.tobytes().replace(b" \n", b"\n").rstrip()
+    return letters.tobytes().replace(b" \n", b"\n").rstrip(b" ")

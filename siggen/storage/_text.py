@@ -33,7 +33,7 @@ def read_text(path: Path, reading: Reading) -> Sheet:
     add_regular = fast.with_numpy if path.stat().st_size <= SMALL else fast.with_polars
     with path.open(encoding=reading.encoding or _encoding(path), errors="replace") as file:
         pieces = _pieces(file, reading)
-        first_line, head = next(pieces, (1, ""))
+        first_line, head = reading.lines[0] if reading.lines else 1, next(pieces, "")
         labels = _labels(head)
         head, cleaned = _cleaned(head.lstrip("\ufeff"), bool(labels))
         lines = lines_of(head)
@@ -42,17 +42,13 @@ def read_text(path: Path, reading: Reading) -> Sheet:
         headings = Headings(rows, grid, lines, spaced=separator == " ")
         if len(labels) == grid.width:
             headings.names.update(enumerate(labels))
-        body = Body(rows, grid, headings, reading, separator)
+        body = Body(rows, grid, headings, reading, separator, len(rows) * path.stat().st_size // len(head))
         if not head.endswith("\n") and _is_cut(lines[-1], body, separator, first_line + len(lines) - 1):
             rows.pop()
         body.add_rows(rows[grid.start :], first_line + grid.start)
-        for first_line, text in pieces:
-            piece = cleaned(text)
-            if not piece.endswith("\n"):
-                rest, _, last = piece.rpartition("\n")
-                piece = rest if _is_cut(last, body, separator, first_line + piece.count("\n")) else piece
-            if piece.strip() and (body.new_headings or not add_regular(body, piece.rstrip("\n"), separator)):
-                body.add_rows([split(line, separator) for line in lines_of(piece)], first_line)
+        first_line += len(lines)
+        for piece in pieces:
+            first_line += _add_piece(body, cleaned(piece), separator, first_line, add_regular)
     sheet = body.sheet()
     for line in lines[: grid.start]:
         if line.startswith(OWN_COMMENT):
@@ -70,18 +66,34 @@ def _encoding(path: Path) -> str:
     return found
 
 
-def _pieces(file: TextIO, reading: Reading) -> Iterator[tuple[int, str]]:
-    """Whole lines, a few at first, each piece with the number of its first line."""
-    line, last = reading.lines or (1, None)
-    size = HEAD
-    for _ in islice(file, line - 1):
+def _pieces(file: TextIO, reading: Reading) -> Iterator[str]:
+    """Whole lines, a few at first."""
+    first, last = reading.lines or (1, 0)
+    size, wanted = HEAD, last - first + 1
+    for _ in islice(file, first - 1):
         pass
-    while (last is None or line <= last) and (piece := file.read(size) + file.readline(LONGEST_LINE)):
-        count = piece.count("\n")
-        if last is not None and line + count > last:
-            piece = "\n".join(piece.split("\n")[: last - line + 1]) + "\n"
-        yield line, piece.rstrip("\0\x1a")  # loggers pad their files with these
-        line, size = line + max(count, 1), PIECE
+    while (wanted > 0 or not last) and (piece := file.read(size) + file.readline(LONGEST_LINE)):
+        if last and (wanted := wanted - piece.count("\n")) <= 0:
+            piece = "\n".join(piece.split("\n")[: wanted - 1]) + "\n"
+        yield piece.rstrip("\0\x1a")  # loggers pad their files with these
+        size = PIECE
+
+
+def _add_piece(body: Body, piece: str, separator: str, first_line: int, add_regular: fast.Parser) -> int:
+    """Returns the number of its lines."""
+    if not piece.endswith("\n"):
+        rest, _, last = piece.rpartition("\n")
+        piece = rest if _is_cut(last, body, separator, first_line + piece.count("\n")) else piece
+    if (
+        piece
+        and not piece.isspace()
+        and not body.new_headings
+        and (count := add_regular(body, piece, separator))
+    ):
+        return count
+    lines = lines_of(piece)
+    body.add_rows([split(line, separator) for line in lines], first_line)
+    return len(lines)
 
 
 def _rows(lines: list[str], reading: Reading) -> tuple[list[Row], str]:

@@ -191,9 +191,7 @@ class RunWriter:
 
     def _claim(self, folder: Path) -> None:
         """A new folder is filled under another name and then renamed, so that it is a run once it exists."""
-        taken = InputError(f"{folder} exists already, and a run is never overwritten; name a new folder.")
-        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-            raise taken
+        require_free(folder)
         try:
             with ExitStack() as cleanup:
                 place = folder
@@ -209,7 +207,7 @@ class RunWriter:
                     place.rename(folder)
         except (OSError, StorageError) as error:
             if isinstance(error, FileExistsError) or (folder / layout.HEADER).exists():
-                raise taken from None
+                raise _taken(folder) from None
             cause = error.__cause__ or error
             reason = getattr(cause, "strerror", None) or cause
             raise InputError(f"Cannot store a run in {folder}: {reason}; choose another place.") from None
@@ -244,6 +242,17 @@ def save_run(run: Run, folder: str | os.PathLike[str]) -> Run:
             writer.begin(**fields)
             writer.append(codes, times)
         return writer.finish(run.data, run.complete)
+
+
+def require_free(folder: str | os.PathLike[str]) -> None:
+    """Raise `InputError` unless `folder` is new or empty."""
+    place = Path(folder)
+    if place.exists() and (not place.is_dir() or any(place.iterdir())):
+        raise _taken(place)
+
+
+def _taken(folder: Path) -> InputError:
+    return InputError(f"{folder} exists already, and a run is never overwritten; name a new folder.")
 
 
 def folder_beside(folder: str | os.PathLike[str], suffix: str) -> Path:

@@ -2,11 +2,12 @@
 
 If the plant is the same, the difference d of the responses is noise, which is independent of the input and of
 their mean s. A change of gain, dynamics, nonlinearity or offset makes d a filtered function of those. So d is
-regressed on such functions and on its own past, which takes up the noise's colour, and an F test decides.
+regressed on such functions, after a filter that makes its noise white, and an F test decides.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,17 @@ from siggen.core.checks import Array
 from siggen.core.data import Data
 from siggen.core.errors import InputError
 from siggen.core.text import table
+from siggen.workflow._change_chance import chance_of_noise, unexplained
 
 FALSE_ALARM = 1e-3
-FEWEST = 20  # samples
-MOST_ROWS = 200_000  # of a longer record, so many evenly spread rows are regressed
+FEWEST = 16  # samples
+MOST_ROWS = 30_000  # of a longer record, so many evenly spread rows are regressed
 ORDER = 8  # of the plant's rough model, and the most of the noise's
 
 
 @dataclass(frozen=True)
 class Change:
-    """For each of the `outputs`, as RMS values in its unit: the `response`, its `change`, and one run's `noise`.
+    """For each of the `outputs`, as RMS values: the `response`, its `change`, and one run's `noise`.
 
     `chance` is the probability that noise alone gives so clear a change.
     """
@@ -60,33 +62,30 @@ def compare_responses(before: Data, after: Data) -> Change:
 
 
 def _test(u: Array, first: Array, second: Array, aligned: bool) -> tuple[float, float, float, float]:
-    from scipy.special import fdtrc
+    from scipy.linalg import orth
 
     if not aligned:
         second = _shifted_onto(second, first)
-    known = np.isfinite(first + second)
-    if known.sum() < FEWEST:
-        raise InputError(
-            f"The runs share {known.sum()} samples; at least {FEWEST} are needed to compare them."
-        )
+    d, known = second - first, np.isfinite(second - first)
+    most = min(ORDER, len(d) // 20 + 1)
+    rows = np.flatnonzero(np.convolve(known, np.ones(most + 1))[: len(d)] > most)  # those with a known past
+    if len(rows) < FEWEST:
+        raise InputError(f"The runs share {len(rows)} samples; at least {FEWEST} are needed to compare them.")
     mean = np.interp(np.arange(len(u)), np.flatnonzero(known), (first + second)[known] / 2)
-    d = np.where(known, second - first, 0.0)
-    response, rows = float(mean.std()), np.flatnonzero(known)[:: 1 + known.sum() // MOST_ROWS]
-    if np.abs(d).max() <= 1e-9 * np.abs(mean).max():
-        return response, 0.0, 0.0, 1.0
+    if np.abs(d[known]).max() <= 1e-9 * np.abs(mean).max():
+        return float(mean.std()), 0.0, 0.0, 1.0
+    lags = rows[:: 1 + len(rows) // MOST_ROWS] - np.arange(most + 1)[:, None]
+    count = lags.shape[1]
     # Where the instruments' delay is unknown, a shift by part of a sample is no change of the plant.
-    slopes = [] if aligned else [np.gradient(mean), np.gradient(np.gradient(mean))]
-    allowed = np.reshape([slope[rows] for slope in slopes], (-1, len(rows)))
-    changes = np.array([x[rows] for x, _ in zip(_changes(u, mean), range(len(rows) // 4), strict=False)])
-    past = np.array([_delayed(d, lag)[rows] for lag in range(1, min(ORDER, len(rows) // 10) + 1)])
-    fits = [_residual(d[rows], allowed, changes, past[:order]) for order in range(len(past) + 1)]
-    order = int(np.argmin([len(rows) * np.log(left) + rank * np.log(len(rows)) for left, rank in fits]))
-    (left, rank), (left_without, rank_without) = fits[order], _residual(d[rows], allowed, past[:order])
-    added, spare = max(rank - rank_without, 1), len(rows) - rank
-    chance = fdtrc(added, spare, max(left_without - left, 0) / added / (left / spare))
-    variance = fits[0][0] / (len(rows) - fits[0][1])
-    change = np.sqrt(max(_residual(d[rows], allowed)[0] / len(rows) - variance, 0))
-    return response, float(change), float(np.sqrt(variance / 2)), float(chance)
+    allowed = [] if aligned else [np.gradient(mean)[lags], np.gradient(np.gradient(mean))[lags]]
+    changes = [x[lags] for x in islice(_changes(u, mean), count // 4)]
+    shapes = np.stack([*allowed, *changes], axis=-1)  # (lag, row, shape)
+    shapes /= np.maximum(np.linalg.norm(shapes[0], axis=0), 1e-300)
+    basis = shapes @ (np.linalg.pinv(shapes[0], 1e-6) @ orth(shapes[0], 1e-6))
+    chance, rank = chance_of_noise(d[lags], basis, shapes[:, :, : len(allowed)]), basis.shape[-1]
+    variance = unexplained(d[lags[0]], shapes[0]) / (count - rank)
+    change = np.sqrt(max(unexplained(d[lags[0]], shapes[0, :, : len(allowed)]) / count - variance, 0))
+    return float(mean.std()), float(change), float(np.sqrt(variance / 2)), float(chance)
 
 
 def _changes(u: Array, mean: Array) -> Iterator[Array]:
@@ -111,14 +110,6 @@ def _changes(u: Array, mean: Array) -> Iterator[Array]:
 
 def _delayed(x: Array, lag: int) -> Array:
     return np.r_[np.zeros(lag), x[:-lag]]
-
-
-def _residual(target: Array, *blocks: Array) -> tuple[float, int]:
-    """The sum of squares that the rows of `blocks` leave unexplained, and their rank."""
-    columns = np.vstack(blocks).T
-    columns = columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
-    weights, _, rank, _ = np.linalg.lstsq(columns, target, rcond=1e-9)
-    return max(float(np.sum((target - columns @ weights) ** 2)), 1e-300), int(rank)
 
 
 def _shifted_onto(moved: Array, fixed: Array) -> Array:

@@ -23,7 +23,6 @@ class RecordedBench:
     Runs of one signal answer in the order in which they were recorded, and then the last one answers again.
     """
 
-    model: Any = None
     tripped = None
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
@@ -35,7 +34,8 @@ class RecordedBench:
         values = self._waiting[0].signal.values
         self.limits = Limits(**facts["limits"]) if "limits" in facts else None
         self.rest = np.array(facts.get("rest", np.zeros(values.shape[1])), float)
-        self.truth = facts.get("truth")
+        self.truth, self._recorded_on = facts.get("truth"), facts.get("bench", "")
+        self.pause = math.inf
         self.operating_point = None if facts.get("operating_point") is None else self.rest
         low, high = facts.get("band") or (0.0, None)
         self.band = (low, math.inf if high is None else high)
@@ -46,6 +46,14 @@ class RecordedBench:
                 np.where(np.isnan(low), -np.inf, low),
                 np.where(np.isnan(high), np.inf, high),
             )
+
+    @property
+    def model(self) -> Any:
+        """The built-in plant that was simulated, if it was one."""
+        from siggen import models
+
+        plant = self._recorded_on.partition("?")[0].removeprefix("sim:")
+        return models.plant(plant).model if self.truth is not None and plant in models.PLANTS else None
 
     def __repr__(self) -> str:
         return f"Bench({self.name!r}, {'closed' if self.closed else 'open'})"

@@ -1,0 +1,49 @@
+"""How often a second play is called changed: for the same plant, and with one parameter moved.
+
+python scripts/study_replay.py [TRIALS]
+"""
+
+import sys
+
+import numpy as np
+from scipy.signal import lfilter
+
+import siggen
+from siggen import models
+from siggen.workflow import compare_responses
+
+NOISES = {
+    "white": ([1], [1]),
+    "coloured": ([1], [1, -0.9]),
+    "drifting": ([1], [1, -0.995]),
+    "smoothed": ([1, 1, 1], [1]),
+}
+
+
+def alarms(
+    plant: str, noise: str, trials: int, move: tuple[str, float] | None = None, level: float = 0.005
+) -> float:
+    """The share of `trials` called changed. `move` is a parameter and its factor; `level` the noise's RMS."""
+    model, truth, limits, rate = models.plant(plant)
+    random = np.random.default_rng(0)
+    u = np.repeat(random.uniform(*limits, 80), 5)
+    moved = truth if move is None else truth | {move[0]: truth[move[0]] * move[1]}
+    clean = [models.simulate(model, params, u, rate, "zoh").y[:, 0] for params in (truth, moved)]
+    scale = level / np.linalg.norm(lfilter(*NOISES[noise], np.eye(1, 3000)[0]))
+
+    def record(y: np.ndarray) -> siggen.Data:
+        return siggen.Data(u, y + scale * lfilter(*NOISES[noise], random.normal(size=1400))[1000:], rate)
+
+    return float(np.mean([compare_responses(*map(record, clean)).changed for _ in range(trials)]))
+
+
+if __name__ == "__main__":
+    trials = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+    for plant in ("lag", "resonator", "duffing"):
+        print(plant, "unchanged:", {noise: alarms(plant, noise, trials) for noise in NOISES})
+        for factor in (1.01, 1.05):
+            found = {
+                name: alarms(plant, "white", trials // 20, (name, factor))
+                for name in models.plant(plant).truth
+            }
+            print(plant, f"x {factor}:", found)

@@ -41,7 +41,7 @@ def timed(folder, table, words):
     return time.perf_counter() - started, (folder / table).read_bytes()
 
 
-def compare(case, count=None, samples=2000):
+def compare(case, count=None, samples=400):
     from distributed import LocalCluster
 
     plant, usual, words = CASES[case]
@@ -61,6 +61,5 @@ if __name__ == "__main__":
     results = compare(sys.argv[1], *map(int, sys.argv[2:]))
     alone, first = results["1 local"]
     for workers, (seconds, rows) in results.items():
-        print(
-            f"{workers}: {seconds:.2f} s, {alone / seconds:.2f}x, {'same' if rows == first else 'OTHER'} table"
-        )
+        table = "the same" if rows == first else "ANOTHER"
+        print(f"{workers}: {seconds:.2f} s, {alone / seconds:.2f}x, {table} table")

@@ -28,7 +28,8 @@ def channels(
     figure, grid = panels([max(3.0 / len(traces), 1.1)] * len(traces))
     for i, (axes, (title, times, values)) in enumerate(zip(grid[:, 0], traces, strict=True)):
         blocks = [(first, values[first : first + BLOCK]) for first in range(0, len(values), BLOCK)]
-        rows = np.concatenate([first + thin(np.arange(len(block)), block)[0] for first, block in blocks])
+        kept = [first + thin(np.arange(len(block), dtype=float), block)[0] for first, block in blocks]
+        rows = np.concatenate(kept).astype(int)
         at = rows / (rate or 1) if times is None else times[rows]
         line(axes, at, values[rows], color=COLOURS[0], drawstyle="steps-post" if i < held else "default")
         axes.set_ylabel(literal(title))
@@ -38,14 +39,8 @@ def channels(
 
 
 def record(shown: Signal | Data | Run, path: str | Path | None = None) -> Figure:
-    """Every channel against time. A run that was cut off before its first sample shows its signal."""
-    if isinstance(shown, Run):
-        try:
-            shown = shown.data
-        except StorageError:
-            if shown.complete:
-                raise
-            shown = shown.signal
+    """Every channel against time."""
+    shown = _best_of(shown) if isinstance(shown, Run) else shown
     if isinstance(shown, Signal):
         titles = ["input"] if shown.channels == 1 else [f"input {i + 1}" for i in range(shown.channels)]
         times, inputs, outputs = None, list(shown.values.T), []
@@ -57,3 +52,13 @@ def record(shown: Signal | Data | Run, path: str | Path | None = None) -> Figure
         times, inputs, outputs = shown.times, list(shown.u.T), list(shown.y.T)
     traces = [(title, times, values) for title, values in zip(titles, inputs + outputs, strict=True)]
     return saved(channels(traces, shown.rate, len(inputs) * (shown.hold == "zoh")), path)
+
+
+def _best_of(run: Run) -> Signal | Data:
+    """A run that was cut off before its first sample has only its signal to show."""
+    try:
+        return run.data
+    except StorageError:
+        if run.complete:
+            raise
+        return run.signal

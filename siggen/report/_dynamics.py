@@ -18,8 +18,11 @@ MOST_ROOTS = 60  # the roots of a longer polynomial, such as an impulse response
 def bode(subject: Subject) -> Iterator[Block]:
     fit, curves = subject.fit, []
     if subject.records:
+        alike = [one for one in subject.records if one.rate == subject.longest.rate]
         try:
-            curves.append(identify.frequency_response(subject.longest[:MOST_SAMPLES]).curve())
+            curves.append(
+                identify.frequency_response([one[: MOST_SAMPLES // len(alike)] for one in alike]).curve()
+            )
         except SiggenError as error:
             yield f"No response could be measured. {error}"
     measured = " over the response measured from the data" * len(curves)
@@ -27,7 +30,7 @@ def bode(subject: Subject) -> Iterator[Block]:
     try:
         linear = _linear(subject)
     except ModelError as error:
-        yield str(error)
+        yield f"Only the measured response is drawn. {error}" if curves else str(error)
     else:
         hertz = np.geomspace(fit.rate / np.clip(fit.samples, 100, 1e5), 0.499 * fit.rate, 400)
         band = fit.band_of(lambda theta: linear.response(theta, hertz))
@@ -37,9 +40,7 @@ def bode(subject: Subject) -> Iterator[Block]:
         names, few = fit or subject.longest, slice(MOST_CHANNELS)
         if max(len(names.inputs), len(names.outputs)) > MOST_CHANNELS:
             caption += f" The first {MOST_CHANNELS} inputs and outputs are shown."
-            curves = [
-                plots.Response(c[0], c[1], c[2][:, few, few], c[3][:, few, few], *c[4:]) for c in curves
-            ]
+            curves = [c._replace(values=c.values[:, few, few], width=c.width[:, few, few]) for c in curves]
         yield picture(plots.bode(curves, names.inputs[few], names.outputs[few]), caption)
 
 
@@ -51,7 +52,7 @@ def roots(subject: Subject) -> Iterator[Block]:
         yield str(error)
         return
 
-    def zeros_of(theta: Array) -> Array:
+    def zeros_of(theta: Array) -> np.ndarray:
         return (
             linear.zeros(theta)
             if isinstance(fit, identify.OdeFit)
@@ -71,6 +72,7 @@ def roots(subject: Subject) -> Iterator[Block]:
     yield picture(figure, f"Each root within its 95% circle.{pair}{_about(subject)}")
     rate = None if linear.continuous else fit.rate
     rows = [row for kind, find in finders.items() for row in _modes(fit, kind, find, rate)]
+    yield "Each ± below is a 95% interval."
     yield Table(["root", "frequency (Hz)", "damping ratio", "time constant (s)", ""], rows, (0, 4))
     yield from _gains(subject, linear, poles.value)
 
@@ -130,7 +132,7 @@ def _modes(fit: Any, kind: str, find: Callable[[Array], Array], rate: float | No
         hertz, damping, _ = band.value[:, i]
         if at[i].imag < 0 or not np.isfinite(hertz):
             continue
-        cells = [_within(*triple) for triple in zip(*(part[:, i] for part in band), strict=True)]
+        cells = [_within(*pair) for pair in zip(band.value[:, i], band.width[:, i], strict=True)]
         paired, outside = bool(at[i].imag > 0), "unstable" if kind == "pole" else "non-minimum phase"
         if hertz < 1e-9 * fit.rate:
             yield [kind, "0", "", "", "integrator" if kind == "pole" else "differentiator"]
@@ -150,12 +152,17 @@ def _gains(subject: Subject, linear: Any, poles: Array) -> Iterator[str]:
         return
     band = fit.band_of(lambda theta: linear.response(theta, np.zeros(1))[0].real)
     said = [
-        f"{_within(*(part[i, j] for part in band))} {ratio(subject.unit(y), subject.unit(u))} from {u} to {y}"
+        f"{_within(band.value[i, j], band.width[i, j])} {ratio(subject.unit(y), subject.unit(u))}".strip()
+        + f" from {u} to {y}"
         for i, y in enumerate(fit.outputs[:MOST_CHANNELS])
         for j, u in enumerate(fit.inputs[:MOST_CHANNELS])
     ]
-    yield f"The steady-state gain is {'; '.join(said)}. Each ± is a 95% interval."
+    yield f"The steady-state gain is {'; '.join(said)}."
 
 
-def _within(value: float, std: float, width: float) -> str:
-    return f"{rounded(value, std)} ± {width:.2g}" if np.isfinite(width) and width else f"{value:.4g}"
+def _within(value: float, width: float) -> str:
+    return (
+        f"{rounded(value, width)} ± {rounded(width, width)}"
+        if np.isfinite(width) and width
+        else f"{value:.4g}"
+    )

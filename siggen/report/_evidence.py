@@ -126,7 +126,10 @@ def precision(subject: Subject, trusted: bool) -> Iterator[Block]:
         return
     yield picture(plots.precision(seconds, dict(list(relative.items())[:MOST_LINES]), target), caption)
     if campaign and rounds:
-        rows = [[str(k), f"{one['seconds']:.4g}", percent(one["worst"])] for k, one in enumerate(rounds, 1)]
+        rows = [
+            [str(one.get("round", k)), f"{one['seconds']:.4g}", percent(one["worst"])]
+            for k, one in enumerate(rounds, 1)
+        ]
         yield Table(["round", "bench time (s)", "largest relative std error"], rows[-MOST_ROWS:])
 
 

@@ -36,7 +36,7 @@ class Linearised:
         n = len(x)
         return slopes[:n, :n], slopes[:n, n:], slopes[n:, :n], slopes[n:, n:]
 
-    def poles(self, theta: Array) -> Array:
+    def poles(self, theta: Array) -> np.ndarray:
         return np.linalg.eigvals(self.matrices(theta)[0])
 
     def zeros(self, theta: Array) -> Array:

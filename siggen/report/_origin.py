@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from siggen import design
+from siggen import design, identify
+from siggen.core import progress
 from siggen.core.signal import Signal
-from siggen.report._subject import MOST_ROWS, NO_DATA, Block, Subject, Table, picture
+from siggen.report._subject import MOST_ROWS, NO_DATA, Block, Subject, Table, percent, picture
 
 LONGEST_CELL = 500  # characters
+MOST_JUDGED = 2000  # samples of a signal that is weighed against 190 classical ones
 _DEEPEST = 6
 
 
@@ -26,7 +28,10 @@ def scorecard(subject: Subject) -> Iterator[Block]:
     if not (signal.values != signal.values[0]).any():
         yield f"{whose} is constant, so it has no spectrum and excites nothing but a step."
         return
-    card, values = design.scorecard(signal), signal.values
+    fit, values = subject.fit, signal.values
+    judged = isinstance(fit, identify.OdeFit) and subject.runs and len(signal) <= MOST_JUDGED
+    with progress.listening(None):
+        card = design.scorecard(signal, fit.model, noise=fit.noise) if judged else design.scorecard(signal)
     spans = (
         f"{low:.4g} to {high:.4g}" for low, high in zip(values.min(axis=0), values.max(axis=0), strict=True)
     )
@@ -38,7 +43,15 @@ def scorecard(subject: Subject) -> Iterator[Block]:
         ["Persistently exciting of order", f"{card.order}{' or more' * (card.order == 50)}"],
         ["90% of the power", "{:.3g} to {:.3g} Hz".format(*card.band)],
     ]
+    if card.relative:
+        expected = (f"{name} {percent(share) or 'not determined'}" for name, share in card.relative.items())
+        rows.append(["Expected std errors, over the prior", ", ".join(expected)])
+    if card.advantage is not None:
+        rows.append(
+            ["Information", f"{card.advantage:.3g} times the best classical signal's ({card.classical})"]
+        )
     yield Table((), rows, (0, 1))
+    yield from card.remarks
     yield picture(card.plot(), f"{whose} and its spectrum.")
 
 

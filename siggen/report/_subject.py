@@ -77,7 +77,7 @@ def picture(figure: Any, caption: str) -> Picture:
     width, height = figure.get_size_inches()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the tables have every name in full
-        figure.savefig(buffer, format="png", dpi=DPI * min(1, 10 / max(width, height)))
+        figure.savefig(buffer, format="png", dpi=DPI * min(1, 10 / width, 16 / height))
     return Picture(base64.b64encode(buffer.getvalue()).decode(), float(width), caption)
 
 
@@ -91,7 +91,7 @@ def rounded(value: float, std: float) -> str:
         return f"{value:.6g}"
     size = math.floor(math.log10(abs(value)))
     place = min(max(math.floor(math.log10(std)) - 1, size - 11), size)
-    if -5 < size < 6:
+    if -7 < size < 6:
         return f"{round(value, -place):.{max(-place, 0)}f}"
     return f"{value:.{size - place}e}"
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from siggen import identify
+from siggen import identify, models
 from siggen.report._subject import MOST_ROWS, NO_FIT, Block, Subject, Table, percent, ratio, rounded
 
 POOR = 50.0  # a free run that fits worse, in percent, is no model to simulate with
@@ -61,7 +61,8 @@ def verdict(subject: Subject) -> Verdict:
 
 def findings(subject: Subject) -> list[str]:
     """The sentences under the verdict."""
-    said = [subject.campaign["verdict"]] if subject.campaign else []
+    campaign = subject.campaign
+    said = [campaign["verdict"], *campaign.get("findings", {}).get("notes", ())] if campaign else []
     if fit := subject.fit:
         scores = [
             f"{'diverges' if not score > -1e4 else f'{score:.1f}%'}{f' for {name}' * (len(fit.outputs) > 1)}"
@@ -92,7 +93,7 @@ def parameters(subject: Subject) -> Iterator[Block]:
     for name, value in list(fit.params.items())[:MOST_ROWS]:
         error = std[name]
         span = " to ".join(rounded(end, error) for end in intervals[name])
-        known = [span, f"{error:.2g}", percent(error / abs(value)) if value else ""]
+        known = [span, rounded(error, error), percent(error / abs(value)) if value else ""]
         rows.append(
             [name, rounded(value, error), _unit(subject, name)]
             + (known if math.isfinite(error) else ["not determined", "", ""])
@@ -117,9 +118,9 @@ def _scores(subject: Subject) -> list[float]:
 
 
 def _unit(subject: Subject, name: str) -> str:
-    """The unit that the user gave or that follows from the channels'; "1" for a pure number."""
+    """The unit that the user gave or that follows from the channels'; "none" for a pure number."""
     fit = subject.fit
-    own = getattr(fit.model, "units", {}) if isinstance(fit, identify.OdeFit) else {}
+    own = fit.model.units if isinstance(fit, identify.OdeFit) else {}
     if unit := subject.units.get(name) or own.get(name):
         return unit
     parts = re.fullmatch(r"(?:y(\d+)_)?(offset|drift|delay|[abcdf])(\d*)(?:_([uy])(\d+))?", name)
@@ -132,10 +133,10 @@ def _unit(subject: Subject, name: str) -> str:
     if not isinstance(fit, identify.LinearFit):
         return ""
     gain = ratio(y, subject.unit(fit.inputs[int(other) - 1 if side == "u" else 0]))
-    if fit.model.continuous:
+    if isinstance(fit.model, models.Continuous):
         power = int(index) + (fit.model.order - fit.model.zeros - 1) * (kind == "b")
         seconds = "/s" + f"^{power}" * (power > 1) if power else ""
         return f"1{seconds}" if kind == "a" else gain and gain + seconds
     if side == "y" and other != output:
         return ratio(y, subject.unit(fit.outputs[int(other) - 1]))
-    return gain if kind == "b" else "1"
+    return gain if kind == "b" else "none"

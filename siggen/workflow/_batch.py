@@ -56,9 +56,9 @@ class Batch(Printed):
     def to_dict(self) -> dict[str, Any]:
         return {"rows": as_dicts(self.rows), "failed": len(self.failed), "resumed": self.resumed}
 
-    def plot(self, path: Place | None = None) -> Any:
+    def plot(self, path: str | Path | None = None) -> Any:
         """Each parameter along the rows with its error bar, where a drift or an odd unit stands out."""
-        return plots.saved(plots.estimates(self.params, self.std), path and Path(path))
+        return plots.saved(plots.estimates(self.params, self.std), path)
 
     def __repr__(self) -> str:
         return "\n\n".join(filter(None, [self._counts(), self._summary(), self._troubles()]))

@@ -63,13 +63,12 @@ def fields_of(fit: Any) -> dict[str, Any]:
 
 def portable(model: Any) -> tuple[Any, Any]:
     """`model` as a worker in any folder finds it, and a value that changes with its equations or ranges."""
+    sent = model
     if isinstance(model, str):
         if model in FAMILIES or ".py" not in model:  # a name is not resolved here, which would load JAX
             return model, model
         sent, model = str(Path(model).absolute()), resolve_model(model)
-    elif isinstance(model, models.Model):
-        sent = model
-    else:
+    elif not isinstance(model, models.Model):
         raise InputError(f"The model is a {type(model).__name__}; give an ODE, or the name of one.")
     from siggen.workflow._fits import _hash
 
@@ -106,6 +105,7 @@ def tabulate(
     prefix = _digest(recipe)
     keyed = {_digest([prefix, task.argument, task.version]): task for task in tasks}
     failures: dict[str, Failure] = {}
+    count = 0
 
     def rows() -> tuple[Row, ...]:
         failed = {key: {"status": "failed", "notes": [one.message]} for key, one in failures.items()}

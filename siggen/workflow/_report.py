@@ -14,9 +14,12 @@ from siggen.core.errors import FitError, InputError, ModelError, StorageError
 from siggen.core.run import Run
 from siggen.storage._disk import replacing, writing
 from siggen.workflow._batch_paths import Place, find_runs
+from siggen.workflow._campaign import Campaign
 from siggen.workflow._fit import Analysis, fit_files
 from siggen.workflow._fits import stored_model
+from siggen.workflow._ledger import HEADER as CAMPAIGN
 from siggen.workflow._model import FAMILIES, resolve_model
+from siggen.workflow._run import Outcome
 
 _OF_THE_FIT = ("paths", "model", "settings", "validate", "against")  # the other options say how to read
 
@@ -31,7 +34,7 @@ def report(
     """One self-contained HTML page about `source`, written to `out` if that is given.
 
     `source` is the folder of a run, a stored fit or a campaign; a data file, with its `reading` options; or
-    an `Analysis`, a fit or a `Run`. A stored fit is shown as it is. Data without one are fitted first, by
+    a result in memory. A stored fit is shown as it is. Data without one are fitted first, by
     `model` or else the best black box. No code is ever run from a folder, so a stored fit of the user's own
     equations needs them as `model`. `units` names the units of parameters.
     """
@@ -52,6 +55,14 @@ def report(
 
 
 def _subject(source: Any, model: Any, reading: Mapping[str, Any]) -> "pages.Subject":
+    if isinstance(source, Outcome):
+        return _analysed(str(source.run.folder and source.run.folder.name), source.analysis, [source.run])
+    if isinstance(source, Campaign):
+        fit, title = source.fit, source.folder.name if source.folder else "A campaign"
+        records = fit.data if fit else [run.data for run in source.runs]
+        return pages.Subject(
+            title=title, fit=fit, records=records, runs=source.runs, campaign=source.summary()
+        )
     if isinstance(source, Analysis):
         return _analysed(source.fit.label, source, source.options.get("paths", ()))
     if isinstance(source, identify.DynamicFit):
@@ -64,8 +75,21 @@ def _subject(source: Any, model: Any, reading: Mapping[str, Any]) -> "pages.Subj
         )
     path = Path(os.path.abspath(source))  # noqa: PTH100
     if storage.has_fit(path) and path.name != "run.json":
+        if reading:
+            raise InputError(
+                f"{source} holds a fit, which says how its data are read; leave out {', '.join(reading)}."
+            )
         return _stored(path, model)
-    return _fitted(path.name, find_runs(source), model, reading)
+    if not (path / CAMPAIGN).is_file():
+        return _fitted(path.name, find_runs(source), model, reading)
+    rounds = [run for run in _runs(find_runs(path)) if run.complete]
+    if not rounds:
+        raise InputError(f"{source} holds no finished round; run the campaign again.")
+    subject = _fitted(
+        path.name, [run for run in rounds if run.signal.rate == rounds[-1].signal.rate], model, reading
+    )
+    unfinished = "The campaign was cut off, or ended without a fit; its rounds were fitted for this report."
+    return replace(subject, runs=rounds, remarks=[unfinished, *subject.remarks])
 
 
 def _fitted(title: str, paths: Sequence[Any], model: Any, options: Mapping[str, Any]) -> "pages.Subject":
@@ -91,7 +115,7 @@ def _analysed(title: str, analysis: Analysis, paths: Sequence[Any]) -> "pages.Su
         title=title,
         fit=analysis.fit,
         records=analysis.fit.data,
-        scores=validation and {"fit": validation.fit},
+        scores={"fit": validation.fit} if validation else None,
         validation=validation and max(validation.parts, key=lambda part: len(part.data)),
         runs=_runs(paths),
         **_described(paths, analysis.options),

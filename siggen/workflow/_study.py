@@ -58,20 +58,21 @@ class Study(Batch):
         for name, errors in self.errors.items():
             errors, claimed = errors[fitted], std[name][fitted]
             spread = errors.std(ddof=1) if len(errors) > 1 else np.nan
-            figures = errors.mean(), spread / np.sqrt(len(errors)), spread, np.sqrt(np.mean(claimed**2))
-            found[name] = Scatter(*map(float, figures), float(np.mean(np.abs(errors) <= reach * claimed)))
+            coverage = np.mean(np.abs(errors) <= reach * claimed)
+            figures = errors.mean(), spread / len(errors) ** 0.5, spread, np.mean(claimed**2) ** 0.5, coverage
+            found[name] = Scatter(*map(float, figures))
         return found
 
     def to_dict(self) -> dict[str, Any]:
         return {"scatter": {name: one._asdict() for name, one in self.scatter.items()}} | super().to_dict()
 
-    def plot(self, path: Place | None = None) -> Any:
+    def plot(self, path: str | Path | None = None) -> Any:
         """The errors in units of their own standard errors, over the curve that honest ones follow."""
         std = self.std
         scores = {
             f"error of {name} / its std error": errors / std[name] for name, errors in self.errors.items()
         }
-        return plots.saved(plots.histograms(scores), path and Path(path))
+        return plots.saved(plots.histograms(scores), path)
 
     def _summary(self) -> str:
         if not (scatter := self.scatter):

@@ -1,4 +1,4 @@
-"""Time an upload against PyMeasure and a download against pyvisa, on plain loopback servers in another process.
+"""Time an upload against PyMeasure and a download against pyvisa, on a loopback server in another process.
 
 Needs `pip install pymeasure`.
 """
@@ -19,7 +19,7 @@ from siggen.instruments import Host, Link, block
 
 
 def serve(listener: socket.socket, record: bytes) -> None:
-    """Swallow everything. Answer ``DATA?`` with the record, and ``DONE?`` with the bytes seen since the last."""
+    """Swallow everything. Answer ``DATA?`` with the record, and ``DONE?`` with the bytes since the last."""
     while True:
         with listener.accept()[0] as connection:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -64,7 +64,10 @@ class SimulatedBench(Bench):
         self.model, self.truth, self.options = model, truth, Options.of(options)
         self.rig = Rig(dynamics, Limits.of(limits), self.options)
         self._x = self._x_after = dynamics.x0
-        self._free = self.options.pace == "real" or self.options.operating_point is not None
+        if self.options.pace == "fast" and self.options.operating_point is None:
+            self.pause = self.options.pause
+        if self.pause is not None:
+            self.pause = math.inf if self.options.pause is None else self.options.pause
         try:
             setup = setup_from(self.rig.document)
             if self.options.range != "probe":
@@ -118,7 +121,7 @@ class SimulatedBench(Bench):
     def _cue(self, capture: Capture) -> None:
         plant = self.rig.plant
         plant.origin, plant.duration = self.clock.now() + capture.lead, capture.signal.duration
-        if not self._free:
+        if self.pause is not None:
             edge = (
                 6 / self.source.rate if isinstance(self.source, Card) else 0
             )  # a card's first edge starts early
@@ -140,8 +143,8 @@ class SimulatedBench(Bench):
 
     def _foresee(self, signal: Signal) -> Array:
         """The largest size of each output under `signal` and after it. Also finds the next play's state."""
-        dynamics, pause = self.rig.plant.dynamics, self.options.pause
-        x = self.rig.plant.state if self._free else self._x
+        dynamics, pause = self.rig.plant.dynamics, self.pause
+        x = self.rig.plant.state if pause is None else self._x
         factor = 4 if len(signal) <= 100_000 else 1
         rate, dense = (
             signal.rate * factor,
@@ -150,6 +153,6 @@ class SimulatedBench(Bench):
         y, x = dynamics.respond(dense, rate, x, 0.0)
         tail = np.tile(self.rest, (len(dense) // 4 + 200, 1))
         later, _ = dynamics.respond(tail, rate, x, signal.duration)
-        if pause is not None:
+        if pause is not None and pause < math.inf:
             self._x_after = dynamics.respond(tail, len(tail) / pause, x, signal.duration)[1] if pause else x
-        return np.abs(np.vstack([y, later])).max(axis=0) * (2 if self._free else 1)
+        return np.abs(np.vstack([y, later])).max(axis=0) * (2 if pause is None else 1)

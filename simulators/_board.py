@@ -1,5 +1,6 @@
 """A serial DAC board, written from docs/serial-protocol.md."""
 
+import math
 import struct
 import time
 from binascii import crc_hqx
@@ -13,6 +14,7 @@ from siggen.simulators._scpi import HangUp
 VOLTS = (-4.096, 4.096)
 _BUFFER = 4096
 _BATCH = 512  # ticks that are worked out at once
+_DRAINING = 0.1  # seconds for the host to read what was sent before a disconnect, which a pty would discard
 _WATCHDOG, _LIMIT, _UNDERRUN, _LOST, _CORRUPT, _REFUSED, _RAIL = 1, 2, 3, 4, 5, 7, 8
 
 
@@ -27,11 +29,15 @@ class SimulatedBoard:
         self.plant, self.clock, self.faults, self.bits = plant, plant.clock, plant.faults, bits
         self._step = (VOLTS[1] - VOLTS[0]) / 2**bits
         self._safe = np.full(plant.dynamics.inputs if dac else 1, 2 ** (bits - 1))
-        self._unread, self._silent_until = b"", 0.0
+        self._unread, self._silent_until, self._gone_at = b"", 0.0, math.inf
         self._out: list[bytes] = []
         self._boot()
 
     def receive(self, data: bytes) -> Iterator[bytes]:
+        if self._gone_at < math.inf:
+            if time.monotonic() > self._gone_at:
+                raise HangUp(b"")
+            return
         silent = time.monotonic() < self._silent_until
         if not silent or self.faults.name == "late_reply":
             *chunks, self._unread = (self._unread + data).split(b"\xc0")
@@ -177,7 +183,7 @@ class SimulatedBoard:
         faults, progress = self.faults, self._progress()
         if faults.strikes("disconnect", progress):
             self._rest(self._safe)  # as its watchdog would, once this thread has gone with the port
-            raise HangUp(b"")
+            self._gone_at = time.monotonic() + _DRAINING
         if faults.strikes(("timeout", "late_reply"), progress):
             self._silent_until = time.monotonic() + faults.stall
         elif faults.strikes("board_reset", progress):

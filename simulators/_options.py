@@ -39,7 +39,7 @@ class Options(msgspec.Struct, kw_only=True):
     noise: NotNegative = 0.005
     seed: Annotated[int, Meta(ge=0)] | None = 0
     pace: Literal["fast", "real"] = "fast"
-    pause: NotNegative | None = None
+    pause: Annotated[float, Meta(ge=0)] = math.inf
     coupling: Literal["dc", "ac"] = "dc"
     loopback: bool = True
     rate: Positive | None = None

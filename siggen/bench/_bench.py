@@ -40,6 +40,9 @@ class Bench:
 
     truth: dict[str, float] | None = None
     model: Any = None
+    pause: float | None = None
+    """The seconds that a simulated plant rests between plays; None where it runs on in `clock`'s time."""
+    pause: float | None = None  # seconds between plays, where those are fixed and not the clock's
 
     def __init__(self, setup: Setup, name: str, clock: Clock | None = None, audio: Any = None) -> None:
         self.setup, self.name, self.clock = setup, name, clock or Clock()
@@ -80,6 +83,10 @@ class Bench:
     def band(self) -> tuple[float, float]:
         lows, highs = zip(self.source.band, self.recorder.band, strict=True)
         return max(lows), min(highs)
+
+    @property
+    def operating_point(self) -> Array | None:
+        return self.rest if any(wire.operating_point is not None for wire in self.setup.input) else None
 
     @property
     def output_limits(self) -> tuple[Array, Array] | None:
@@ -270,6 +277,9 @@ class Bench:
             "setup": msgspec.to_builtins(self.setup),
             "limits": self.limits.to_dict(),
             "rest": self.rest,
+            "band": self.band,
+            "output_limits": self.output_limits,
+            "operating_point": self.operating_point,
             **({} if self.truth is None else {"truth": self.truth}),
         }
 

@@ -1,7 +1,6 @@
 """Read a bench file, with one clear error for whatever is wrong in it."""
 
 import os
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -12,26 +11,18 @@ from siggen.bench import _setup
 from siggen.bench._setup import Setup
 from siggen.core.checks import choice
 from siggen.core.errors import InputError
+from siggen.core.toml import read_toml
 
-LARGEST = 2**20  # bytes
 _SOURCES = (_setup.Generator, _setup.Audio, _setup.Serial, _setup.Text)
 _RECORDERS = (_setup.Scope, *_SOURCES[1:])
 _WORDS = ("kind", "role", "coupling", "trigger")
 
 
 def read_setup(path: str | os.PathLike[str]) -> Setup:
-    from charset_normalizer import from_bytes
-
+    document = read_toml(path, "bench file")
     try:
-        with Path(path).open("rb") as file:
-            raw = file.read(LARGEST + 1)
-        if len(raw) > LARGEST:
-            raise InputError("it is larger than 1 MB, so it is no bench file.")
-        text = str(from_bytes(raw, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best() or "")
-        return setup_from(tomllib.loads(text), Path(path).parent)
-    except OSError as error:
-        raise InputError(f"Cannot read the bench file {path}: {error.strerror}.") from None
-    except (InputError, tomllib.TOMLDecodeError, RecursionError) as error:
+        return setup_from(document, Path(path).parent)
+    except InputError as error:
         raise InputError(f"In the bench file {path}: {error}") from None
 
 

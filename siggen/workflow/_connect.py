@@ -27,9 +27,9 @@ def connect(bench: str | os.PathLike[str]) -> Bench:
 
         return simulators.connect(name)
     if name.startswith("replay:"):
-        from siggen.workflow._replay import replay_bench
+        from siggen.workflow._recorded import RecordedBench
 
-        return cast("Bench", replay_bench(name.removeprefix("replay:")))
+        return cast("Bench", RecordedBench(name.removeprefix("replay:")))
     from siggen.bench import Bench, read_setup
 
     return Bench(read_setup(name), name)

@@ -251,3 +251,12 @@ def test_every_fault_ends_well(script):
     assert {
         case: outcome for case, outcome in outcomes.items() if outcome not in {*study.PASSES, *late}
     } == {}
+
+
+@pytest.mark.parametrize("via", ["audio", "serial", "text"])
+def test_a_pulled_cable_loses_nothing_that_had_arrived(lag, exact, steps, tmp_path, via):
+    with pytest.raises(Fault, match="Disconnect"):
+        lag(f"via={via}&fault=disconnect&fault_at=0.8&timeout=0.5").play(steps, out=tmp_path / "run")
+    y = siggen.load(tmp_path / "run").data.y
+    assert len(y) > 0.7 * len(steps)
+    np.testing.assert_allclose(y, exact(steps.values, 20)[: len(y)], atol=0.025)

@@ -31,8 +31,9 @@ def siggen_bench(request: pytest.FixtureRequest) -> Iterator[Any]:
     """An open bench, which is left safe and closed after the test.
 
     It is simulated as the `siggen` marks of the test, its class and its module say, the nearest winning; a
-    dict given by indirect parametrisation wins over all. `plant` is a built-in plant's name, or an `ODE` with
-    its true `params`. With --siggen-bench it is that bench instead, and a test that needs a fault is skipped.
+    dict given by indirect parametrisation wins over all. `plant` is a built-in plant's name, or an `ODE`; its
+    parameters are options. With --siggen-bench it is that bench instead, and a test that needs a fault is
+    skipped.
     """
     import siggen
 
@@ -40,15 +41,16 @@ def siggen_bench(request: pytest.FixtureRequest) -> Iterator[Any]:
     for mark in reversed(list(request.node.iter_markers("siggen"))):
         options |= dict(zip(["plant"], mark.args, strict=False)) | mark.kwargs
     options |= getattr(request, "param", {})
-    plant, params = options.pop("plant", "duffing"), options.pop("params", {})
+    plant = options.pop("plant", "duffing")
+    options = {name: value for name, value in options.items() if value is not None}
     if chosen := request.config.getoption("--siggen-bench"):
         if options.get("fault"):
             pytest.skip(f"the fault {options['fault']!r} cannot be injected into {chosen}")
         bench = siggen.connect(chosen)
     elif isinstance(plant, str):
-        given = {name: value for name, value in (params | options).items() if value is not None}
-        bench = siggen.connect(f"sim:{plant}?{urlencode(given)}")
+        bench = siggen.connect(f"sim:{plant}?{urlencode(options)}")
     else:
+        params = {name: options.pop(name) for name in plant.names if name in options}
         bench = siggen.simulators.bench(plant, params, **options)
     yield bench
     # Closing fails on a link that the test broke on purpose.

@@ -9,11 +9,12 @@ from typing import Any
 
 from siggen.core.data import Data
 from siggen.core.recording import Recording
+from siggen.core.shown import Drawn
 from siggen.core.signal import Signal
 
 
 @dataclass(frozen=True, eq=False, init=False, repr=False)
-class Run:
+class Run(Drawn):
     """A played signal and its response.
 
     `complete` is false where the run was cut off; it then holds all that had been recorded. `flags` says

@@ -15,7 +15,7 @@ from siggen.core.checks import Array, choice
 from siggen.core.data import Data
 from siggen.core.errors import InputError
 from siggen.core.signal import Signal
-from siggen.storage._disk import plain, replacing
+from siggen.storage._disk import plain, replacing, writing
 from siggen.storage._sheet import OWN_COMMENT
 
 ROWS = 100_000  # of text, written at a time
@@ -42,7 +42,7 @@ class _Export:
 def write_signal(signal: Signal, path: str | os.PathLike[str]) -> None:
     """Write CSV, WAV, MAT, NPZ or HDF5. `read_signal` gives back the same samples, rate, hold and recipe."""
     names = ["u"] if signal.channels == 1 else [f"u{i + 1}" for i in range(signal.channels)]
-    own = {"hold": signal.hold, "samples": len(signal), "inputs": names, "recipe": signal.recipe}
+    own = {"hold": signal.hold, "inputs": names, "recipe": signal.recipe}
     write_table(path, {"u": signal.values}, signal.rate, None, own, [(name, "") for name in names])
 
 
@@ -66,15 +66,17 @@ def write_table(
     writer = _WRITERS[choice(path.suffix.lower(), f"ending of {path}", _WRITERS)]
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file.")
-    path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
     if times is not None and writer is not _wav:
         channels = [("time", "s"), *channels]
+    own = {"rate": rate, "samples": max(map(len, arrays.values())), **own, "channels": channels}
     with replacing(path) as temporary:
-        writer(temporary, _Export(arrays, rate, times, plain({"rate": rate, **own, "channels": channels})))
+        writer(temporary, _Export(arrays, rate, times, plain(own)))
 
 
 def _csv(path: Path, export: _Export) -> None:
-    count, start = max(map(len, export.arrays.values())), export.own.get("start", 0.0)
+    count, start = export.own["samples"], export.own.get("start", 0.0)
     channels = export.own.pop("channels")[export.times is not None :]
     with path.open("w", encoding="utf-8", newline="") as file:
         if "recipe" in export.own:  # a spreadsheet must find no cell that starts inside a string
@@ -97,9 +99,16 @@ def _without_separators(string: re.Match[str]) -> str:
 
 
 def _heading(name: str, unit: str) -> str:
-    """A spreadsheet takes a cell that starts with one of = + - @ for a formula, unless ' comes first."""
-    text = " ".join((f"{name} ({unit})" if unit else name).split())
-    return re.sub(r"(^|;)(?= ?[=+\-@])", r"\1'", text)
+    return as_text(f"{name} ({unit})" if unit else name)
+
+
+def as_text(cell: str) -> str:
+    """A spreadsheet takes a cell that starts with one of = + - @ for a formula, unless ' comes first.
+
+    >>> as_text("=1+1")
+    "'=1+1"
+    """
+    return re.sub(r"(^|;)(?= ?[=+\-@])", r"\1'", " ".join(cell.split()))
 
 
 def _lines(block: Array) -> str:

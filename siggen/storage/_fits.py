@@ -31,7 +31,7 @@ def has_fit(folder: str | os.PathLike[str]) -> bool:
 def read_fit(folder: str | os.PathLike[str]) -> dict[str, Any]:
     """The record that `write_fit` stored, bit for bit."""
     if not has_fit(folder):
-        raise InputError(f"{folder} holds no fit; make one with 'siggen fit'.")
+        raise InputError(f"{folder} holds no fit; store one with 'siggen fit --out'.")
     try:
         return _decode(read_document(_file(folder), FORMAT, VERSION))
     except InputError:

@@ -60,8 +60,11 @@ class Headings:
     def _heads(self, row: Row) -> bool:
         cells = [cell_at(row, i).strip() for i in self._wanted]
         kinds = [kind(cell) for cell in cells]
+        # Channels may be headed by their numbers, or by words such as ON that are also values.
+        numbered = r"\d+" if units.seconds(units.split_heading(cells[0])[1]) else r"\d\d?"
         if any(
-            k in VALUES and not re.fullmatch(r"\d\d?|[a-zA-Z]+", c) for k, c in zip(kinds, cells, strict=True)
+            k in VALUES and not re.fullmatch(rf"{numbered}|[a-zA-Z]+", c)
+            for k, c in zip(kinds, cells, strict=True)
         ):
             return False
         filled = len(cells) - kinds.count("empty")
@@ -84,6 +87,7 @@ class Headings:
         return (self.rows[-1] if self.rows else []), []
 
     def _name(self, column: int, heading: str, stated: str) -> None:
+        heading = re.sub(r"^'(?=[=+\-@])", "", heading)  # the mark that keeps it text in a spreadsheet
         name, unit = units.split_heading(heading)
         if stated:
             bare, inside = units.split_heading(stated)

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from siggen.core.errors import StorageError
 from siggen.core.run import Run
+from siggen.storage._fits import has_fit, read_fit
 from siggen.storage._loader import load
 from siggen.storage._read import READING_OPTIONS, read
 from siggen.storage._sheet import counted
@@ -21,7 +22,9 @@ def overview(path: str | os.PathLike[str], **options: Any) -> Overview:
     """Describe a run or a file. With the options that choose data, describe what a fit would be given."""
     if options.keys() - {*READING_OPTIONS, "rate"}:
         parts = load_experiments(path, **options)
-        text, fields = _of_table(table_of(max(parts, key=len), os.fspath(path)))
+        best = max(parts, key=len)
+        text, fields = _of_table(table_of(best, os.fspath(path)))
+        text += f"\nInput: {', '.join(best.inputs)}. Output: {', '.join(best.outputs)}."
         lengths = [len(part) for part in parts]
         if len(parts) > 1:
             text += (
@@ -41,6 +44,13 @@ def _of_table(table: Table) -> Overview:
     return Overview(str(table), fields)
 
 
+def _fit_label(run: Run) -> str | None:
+    if run.folder is None or not has_fit(run.folder):
+        return None
+    fit = read_fit(run.folder)["fit"]
+    return f"{fit['family']}, {counted(len(fit['names']), 'parameter')}"
+
+
 def _of_run(run: Run, source: str) -> Overview:
     signal, recording = run.signal, run.recording
     try:
@@ -52,12 +62,13 @@ def _of_run(run: Run, source: str) -> Overview:
             f"{source}: no samples",
             {"samples": 0, "rate": signal.rate, "channels": [], "notes": []},
         )
-    recipe = [f"{key} {value}" for key, value in signal.recipe.items() if isinstance(value, str | int)]
+    recipe = [f"{key} {value}" for key, value in signal.recipe.items() if key in ("kind", "seed", "periods")]
     frames = 0 if recording is None else len(recording.codes)
     facts = {
         "Run": f"{'complete' if run.complete else 'INCOMPLETE'}, started {run.provenance.get('started')}",
         "Bench": run.provenance.get("bench"),
         "Signal": ", ".join([counted(len(signal), "sample"), f"{signal.duration:g} s", signal.hold, *recipe]),
+        "Fit": _fit_label(run),
         "Recording": recording and f"{counted(frames, 'frame')} at {recording.rate:g} Hz",
     }
     lines = [f"{name + ':':<11}{fact}" for name, fact in facts.items() if fact]

@@ -116,9 +116,9 @@ def _table(source: str, sheet: Sheet, reading: Reading) -> Table:
     for column in numeric:
         _to_base_unit(column, reading, sheet.notes)
     times, rate = numeric[0].times, stated_rate(sheet)
-    if clocks:
+    if clocks and len(numeric[0].values) > 1:
         steady = pace(times) if times is not None and all(c.times is times for c in numeric) else None
-        rate = steady and (rate if rate and abs(rate / steady.rate - 1) < 1e-9 else steady.rate)
+        rate = steady and (rate if rate and abs(rate / steady.rate - 1) < 1e-6 else steady.rate)
         if steady and steady.jitter > EVEN:
             sheet.notes.append(f"The time stamps jitter by up to {steady.jitter:.2g} of a step.")
     return Table(source, sheet, clocks, rate, logged)

@@ -12,6 +12,7 @@ import numpy as np
 from siggen.core.checks import Array, choice, positive
 from siggen.core.data import Data
 from siggen.core.errors import InputError
+from siggen.core.shown import Printed
 from siggen.core.text import table
 from siggen.core.waveform import HOLDS
 from siggen.storage import _dates as dates
@@ -32,7 +33,7 @@ def naming(source: str) -> Iterator[None]:
         raise InputError(f"{source}: {error}") from None
 
 
-class Table:
+class Table(Printed):
     """What `siggen.read` found.
 
     - `channels`: each numeric column by name, as the file has it. NaN is missing, and ±inf over range.
@@ -86,6 +87,22 @@ class Table:
     def summary(self) -> list[dict[str, Any]]:
         """Figures for each channel. The mean, the least and the greatest are those of its finite samples."""
         return [describe(c.title, c.values, c.unit, c.number) for c in self.columns if c.kind == "number"]
+
+    def plot(self, path: str | None = None) -> Any:
+        """A matplotlib figure of the channels against time. `path` saves it."""
+        from siggen import plots
+
+        start = np.fmin.reduce(self.clocks[0].values) if self.clocks and self.clocks[0].kind == "date" else 0
+        traces = [
+            (
+                f"{c.title} ({c.unit})" if c.unit else c.title,
+                None if c.times is None else c.times - start,
+                c.values,
+            )
+            for c in self.columns
+            if c.kind == "number"
+        ]
+        return plots.saved(plots.channels(traces, self.rate), path)
 
     def times_of(self, channel: Key) -> Array | None:
         """The time of each of one channel's samples, in seconds."""

@@ -27,14 +27,14 @@ def sheet_of(
 
     Nested names are joined by points. `stated` has units by name. Single values become settings.
     """
+    if own := _own_sheet(variables):
+        return own
     sheet = Sheet([])
     groups: dict[int, dict[str, NDArray[Any]]] = defaultdict(dict)
     left_out = []
     for name, value in variables.items():
         array = np.asarray(value).squeeze()
-        if name == OWN and array.dtype.kind == "U":
-            sheet.own = json.loads(str(array))
-        elif array.size == 1:
+        if array.size == 1:
             sheet.settings.setdefault(plain_key(name.rpartition(".")[2]), str(array.item()))
         elif not _within(name, reading.sheet):
             continue
@@ -64,6 +64,18 @@ def sheet_of(
     if left_out:
         sheet.notes.append(f"Left out, for another length or type: {', '.join(left_out[:20])} (--sheet).")
     return sheet
+
+
+def _own_sheet(variables: Mapping[str, Any]) -> Sheet | None:
+    """The columns of a file that siggen wrote, unless its arrays were changed since."""
+    if not str(variables.get(OWN)).startswith("{"):
+        return None
+    own = json.loads(str(variables[OWN]))
+    arrays = [np.asarray(variables[name], float) for name in ("t", "u", "y") if name in variables]
+    if sum(array.size for array in arrays) != own["samples"] * len(own["channels"]):
+        return None
+    vectors = np.hstack([array.reshape(own["samples"], -1) for array in arrays]).T
+    return Sheet([Column("", number, vector) for number, vector in enumerate(vectors, 1)], own=own)
 
 
 def _within(name: str, chosen: str | int | None) -> bool:

@@ -206,7 +206,7 @@ class RunWriter:
                 if place != folder:
                     place.rename(folder)
         except (OSError, StorageError) as error:
-            if isinstance(error, FileExistsError) or (folder / layout.HEADER).exists():
+            if folder.exists() and (isinstance(error, FileExistsError) or (folder / layout.HEADER).exists()):
                 raise _taken(folder) from None
             cause = error.__cause__ or error
             reason = getattr(cause, "strerror", None) or cause
@@ -241,7 +241,13 @@ def save_run(run: Run, folder: str | os.PathLike[str]) -> Run:
             codes, times = fields.pop("codes"), fields.pop("times")
             writer.begin(**fields)
             writer.append(codes, times)
-        return writer.finish(run.data, run.complete)
+        try:
+            data: Iterable[Data] = [run.data]
+        except StorageError:
+            if run.complete:
+                raise
+            data = ()
+        return writer.finish(data, run.complete)
 
 
 def require_free(folder: str | os.PathLike[str]) -> None:

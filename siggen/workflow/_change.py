@@ -6,7 +6,7 @@ regressed on such functions, after a filter that makes its noise white, and an F
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -15,6 +15,7 @@ import numpy as np
 from siggen.core.checks import Array
 from siggen.core.data import Data
 from siggen.core.errors import InputError
+from siggen.core.shown import Printed
 from siggen.core.text import table
 from siggen.workflow._change_chance import chance_of_noise, unexplained
 
@@ -25,7 +26,7 @@ ORDER = 8  # of the plant's rough model, and the most of the noise's
 
 
 @dataclass(frozen=True)
-class Change:
+class Change(Printed):
     """For each of the `outputs`, as RMS values: the `response`, its `change`, and one run's `noise`.
 
     `chance` is the probability that noise alone gives so clear a change.
@@ -36,13 +37,28 @@ class Change:
     change: tuple[float, ...]
     noise: tuple[float, ...]
     chance: tuple[float, ...]
+    records: tuple[Data, Data] = field(repr=False)
 
     @property
     def changed(self) -> bool:
         return min(self.chance) < FALSE_ALARM / len(self.outputs)
 
     def to_dict(self) -> dict[str, Any]:
-        return {"changed": self.changed, **vars(self)}
+        figures = {name: value for name, value in vars(self).items() if name != "records"}
+        return {"changed": self.changed, **figures}
+
+    def plot(self, path: str | None = None) -> Any:
+        """Each output of the first run, and what the second adds to it."""
+        from siggen import plots
+
+        count = min(map(len, self.records))
+        first, second = (record.y[:count].T for record in self.records)
+        traces = [
+            trace
+            for name, a, b in zip(self.outputs, first, second, strict=True)
+            for trace in ((name, None, a), (f"{name}: second run − first", None, b - a))
+        ]
+        return plots.saved(plots.channels(traces, self.records[0].rate), path)
 
     def __str__(self) -> str:
         figures = zip(self.outputs, self.response, self.change, self.noise, self.chance, strict=True)
@@ -58,7 +74,8 @@ def compare_responses(before: Data, after: Data) -> Change:
     count, aligned = min(len(before), len(after)), before.aligned and after.aligned
     pairs = zip(before.y[:count].T, after.y[:count].T, strict=True)
     figures = [_test(before.u[:count], first, second, aligned) for first, second in pairs]
-    return Change(before.outputs, *zip(*figures, strict=True))
+    response, change, noise, chance = zip(*figures, strict=True)
+    return Change(before.outputs, response, change, noise, chance, (before, after))
 
 
 def _test(u: Array, first: Array, second: Array, aligned: bool) -> tuple[float, float, float, float]:

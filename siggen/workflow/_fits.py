@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 from collections.abc import Mapping
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -25,8 +25,9 @@ def save_fit(
 
     `options` are the keywords of `fit_files` that repeat the analysis, and `results` any further figures.
     """
-    model = getattr(fit, "model", None)
-    identity = _identity(model, fit.params) if hasattr(model, "equations") else None
+    if fit.family == "ode" and fit.model is None:
+        raise ModelError("This fit was loaded without its equations; load it with model= to store it again.")
+    identity = _identity(fit.model, fit.params) if fit.family == "ode" else None
     record = {"fit": fit.to_record(), "model": identity, "options": options or {}, "results": results or {}}
     storage.write_fit(folder, record)
 
@@ -42,13 +43,17 @@ def load_fit(folder: Place, model: Any = None) -> Any:
 
 
 def stored_model(stored: Mapping[str, Any], given: Any, needed: bool = False) -> Any:
-    """The equations of a stored fit: the `given` ones, a built-in plant, or a stand-in that asks for them."""
+    """A stored fit's equations: the `given` ones, a built-in plant's, or None unless they are `needed`."""
     identity = stored["model"]
     if identity is None:
         return given
     if given is None and not identity["built_in"]:
-        absent = _Absent(identity["name"])
-        return absent.refuse() if needed else absent
+        if needed:
+            raise ModelError(
+                f"This fit is of your own model {identity['name']!r}, and siggen never runs code from a "
+                "stored file; give --model FILE.py:NAME, or model= in Python."
+            )
+        return None
     if given is None:
         model = models.plant(identity["name"]).model
         return model.fix(**identity["changes"]) if identity["changes"] else model
@@ -61,22 +66,6 @@ def stored_model(stored: Mapping[str, Any], given: Any, needed: bool = False) ->
             "parameters differ. Give that one, or fit anew with 'siggen fit'."
         )
     return model
-
-
-class _Absent:
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    def __getattr__(self, attribute: str) -> NoReturn:
-        if attribute.startswith("__"):
-            raise AttributeError(attribute)
-        self.refuse()
-
-    def refuse(self) -> NoReturn:
-        raise ModelError(
-            f"This fit is of your own model {self.name!r}, and siggen never runs code from a stored file; "
-            f"give --model FILE.py:NAME, or model= in Python."
-        )
 
 
 def _identity(model: Any, estimates: Mapping[str, float]) -> dict[str, Any]:

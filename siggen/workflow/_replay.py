@@ -12,6 +12,7 @@ import numpy as np
 
 from siggen import storage, workflow
 from siggen.core.errors import InputError, StorageError
+from siggen.core.shown import Printed
 from siggen.core.signal import Signal
 from siggen.workflow._change import Change, compare_responses
 from siggen.workflow._fit import Analysis, fit_files
@@ -28,7 +29,7 @@ replay_bench = RecordedBench
 
 
 @dataclass(frozen=True)
-class Replay:
+class Replay(Printed):
     """An `analysis` made anew. `differences` from the stored one is None where the folder held none."""
 
     analysis: Analysis
@@ -41,9 +42,14 @@ class Replay:
     def to_dict(self) -> dict[str, Any]:
         return self.analysis.to_dict() | {"same": self.same, "differences": self.differences or ()}
 
+    def plot(self, path: Place | None = None) -> Any:
+        return self.analysis.plot(path)
+
     def __str__(self) -> str:
         if self.differences is None:
-            verdict = "The run is intact. It holds no analysis to compare with; 'siggen fit' stores one."
+            verdict = (
+                "The run is intact. It holds no analysis to compare with; 'siggen fit --out RUN' stores one."
+            )
         elif self.differences:
             verdict = "\n  ".join(["The numbers DIFFER from the stored analysis:", *self.differences])
         else:

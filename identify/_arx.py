@@ -14,7 +14,7 @@ from siggen.identify._setting import Options, Order, Setting, Table
 from siggen.identify._survey import TREND, Survey
 from siggen.models._polynomial import Orders
 
-RIVALS = (1, 2, 3, 4, 6, 8, 11, 15, 20)  # orders whose free run is tried against the best predictor's
+RIVALS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30, 45, 70)  # orders whose free run is tried against the best predictor's
 CHOSEN_ON = 20_000  # samples
 
 
@@ -24,8 +24,8 @@ def arx(
     """Fit A(q) y(t) = B(q) u(t − nk) + offset + e(t), with `na` a's, `nb` b's and a delay of `nk` samples.
 
     `nb` and `nk` may be lists, one number an input; with several outputs, each order may be a table with one
-    row an output. Orders left out are chosen from the data, up to 20: those that predict best for their number
-    (by the Bayesian information criterion), unless others give a clearly better free run.
+    row an output. Orders left out are chosen from the data, those up to 20 that predict best for their number
+    (by the Bayesian information criterion), unless others up to 70 give a clearly better free run.
 
     The estimate is unbiased, also under feedback, only if e is white: the result tests that, and says so.
 
@@ -44,26 +44,20 @@ def arx(
 
 
 def fit_arx(setting: Setting, equations: Sequence[Orders]) -> LinearFit:
-    def estimate(trends: Trends) -> list[Estimate]:
-        return [
-            Equation(setting.records, i, orders, trends).regress(setting.criterion_of(i), coloured=False)
-            for i, orders in enumerate(equations)
-        ]
-
-    setting.require(equations)
-    records, estimates = setting.records, None
-    if (
-        "trends" not in vars(setting)
-        and records.offset
-        and len(records.parts) == 1
-        and "drift" not in setting.options
-    ):
-        # The survey costs more than this fit, so it is asked about a drift only if the residuals hint at one.
-        estimates = estimate(Trends(("offset",)))
-        if not any(_slanted(one, orders, setting) for one, orders in zip(estimates, equations, strict=True)):
-            setting.trends = Trends(("offset",))
-    if estimates is None or setting.trends != Trends(("offset",)):
-        estimates = estimate(setting.trends)
+    # The checks of trends and of excitation cost more than the fit, so they wait for a hint from it.
+    trends = (
+        setting.trends
+        if setting.surveyed or "drift" in setting.options
+        else Trends(("offset",) * setting.records.offset)
+    )
+    estimates = _estimates(setting, equations, trends)
+    if any(one.weakest < 1e-4 or max(n.na) > min(n.nb) for one, n in zip(estimates, equations, strict=True)):
+        setting.require(equations)
+    hinted = trends.names and (len(setting.records.parts) > 1 or _slanted(estimates, setting))
+    if hinted and setting.trends != trends:
+        estimates = _estimates(setting, equations, setting.trends)
+    else:
+        setting.trends = trends
     return setting.polynomial("arx", equations, estimates, "na nb nk", white=True)
 
 
@@ -73,9 +67,12 @@ def arx_orders(setting: Setting, na: Table | None, nb: Table | None) -> list[Ord
     if na and nb and nk:
         return [Orders(*row, none) for row in zip(na, nb, nk, strict=True)]
     best = best_predictor(setting, na, nb)
-    if setting.loop or (na and nb):
+    # If a short model predicts as well as the long one, it is right, and no other can run better.
+    short = all(map(setting.survey.suffices, range(setting.outputs), best))
+    if setting.loop or (na and nb) or short:
         return best
     sample = setting.sampled(CHOSEN_ON)
+    rows = min(len(sample.records), 10 * min(map(len, sample.records.parts)))
     rivals = [
         [
             one._replace(
@@ -85,9 +82,12 @@ def arx_orders(setting: Setting, na: Table | None, nb: Table | None) -> list[Ord
             for one in best
         ]
         for n in RIVALS
-        if n <= setting.survey.depth
+        if n == 1 or 10 * n * (setting.inputs + setting.outputs) < rows - sample.records.missing.sum() * n
     ]
-    fits = [_quick(sample, equations) for equations in (best, *rivals)]
+    fits = [
+        sample.polynomial("arx", equations, _estimates(sample, equations, sample.trends), "", white=True)
+        for equations in (best, *rivals)
+    ]
     chosen = best_free_run(
         fits[0], [fit for fit in fits[1:] if np.isfinite(fit.covariance).all()], sample.records
     )
@@ -108,21 +108,20 @@ def best_predictor(setting: Setting, na: Table | None = None, nb: Table | None =
     return chosen
 
 
-def _quick(setting: Setting, equations: Sequence[Orders]) -> LinearFit:
-    parts = [Equation(setting.records, i, orders, setting.trends) for i, orders in enumerate(equations)]
-    estimates = [one.regress(setting.criterion_of(i), coloured=False) for i, one in enumerate(parts)]
-    return setting.polynomial("arx", equations, estimates, "", white=True)
+def _estimates(setting: Setting, equations: Sequence[Orders], trends: Trends) -> list[Estimate]:
+    return [
+        Equation(setting.records, i, orders, trends).regress(setting.criterion_of(i), coloured=False)
+        for i, orders in enumerate(equations)
+    ]
 
 
-def _slanted(estimate: Estimate, orders: Orders, setting: Setting) -> bool:
-    """Whether the residuals slope in time, or the output itself does so strongly that A may be hiding it."""
-    ramp = np.linspace(-1, 1, len(estimate.residuals))
-    errors = np.where(np.isnan(estimate.residuals), 0.0, estimate.residuals)
-    scale = 3 / len(ramp)
-    if scale * (errors @ ramp) ** 2 > TREND / 4 * estimate.variance[0]:
-        return True
-    return any(
-        scale * (y @ ramp) ** 2 > 0.3 * (y @ y)
-        for y, na in zip(setting.records.y, orders.na, strict=True)
-        if na
-    )
+def _slanted(estimates: Sequence[Estimate], setting: Setting) -> bool:
+    """Whether some residuals slope in time, or an output does so strongly that A may be hiding it."""
+    count = len(setting.records)
+    ramp = np.arange((1 - count) / 2, count / 2)
+    power = count**3 / 12
+    for one, y in zip(estimates, setting.records.y, strict=True):
+        moment = np.sum(one.residuals * ramp, where=~np.isnan(one.residuals))
+        if moment**2 > TREND / 4 * power * one.variance[0] or (y @ ramp) ** 2 > 0.3 * power * (y @ y):
+            return True
+    return False

@@ -134,7 +134,7 @@ def _contest(
 
 
 def _looks_linear(entries: Sequence[_Entry]) -> bool:
-    """Whether a linear model leaves errors that owe nothing to the input, and NARX finds no product either."""
+    """Whether a linear model leaves errors that owe nothing to the input, and NARX finds no product."""
     for fit in (entry.fit for entry in entries):
         if fit.family == "narx" and fit.orders["degree"] > 1:
             return False

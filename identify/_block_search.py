@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -173,8 +173,9 @@ def _neighbours(model: Blocks, nb: bool, nf: bool, nk: bool) -> Iterator[Blocks]
             i, j = np.unravel_index(np.abs(zeros[:, None] - poles).argmin(), (len(zeros), len(poles)))
             top, bottom = (np.atleast_1d(np.poly(np.delete(*pair)).real) for pair in ((zeros, i), (poles, j)))
             others.append(Filter(b[0] * top, bottom[1:]))
-        yield from (replace(model, **{name: one}) for one in others)
+        changes: list[dict[str, Any]] = [{name: one} for one in others]
         if nb and nk and model.nk and room:
-            yield replace(model, nk=model.nk - 1, **{name: Filter(np.r_[0, b], f)})
+            changes.append({"nk": model.nk - 1, name: Filter(np.r_[0, b], f)})
         if nb and nk and len(b) > 1:
-            yield replace(model, nk=model.nk + 1, **{name: Filter(b[1:], f)})
+            changes.append({"nk": model.nk + 1, name: Filter(b[1:], f)})
+        yield from (replace(model, **change) for change in changes)

@@ -51,7 +51,7 @@ def wiener(
     nk: int | None = None,
     nodes: int | None = None,
 ) -> BlockFit:
-    """Fit y = g(B/F u(t − nk)), as for a sensor that is not linear. The arguments are those of `hammerstein`."""
+    """Fit y = g(B/F u(t − nk)), as for a curved sensor. The arguments are those of `hammerstein`."""
     return _fit("wiener", data, nb, nf, nk, nodes)
 
 
@@ -118,7 +118,7 @@ def _fit(
             found = best([(None, *linear(found.model.curve(sample.u[0])))])
         else:
             splits = [(block, None)] if family == "wiener" else list(_splits(block))
-            found = best([(*split, delay) for split in splits])
+            found = best([(before, after, delay) for before, after in splits])
         smaller = (FreeRun(sample, regridded(sample, found, n)).improved(10) for n in ladder if n < first)
         found = next(
             (one for one in smaller if one.loss(sample) < found.loss(sample) + 10 / len(sample)), found

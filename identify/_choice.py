@@ -9,6 +9,7 @@ from siggen.core.checks import Array
 from siggen.identify._estimate import Estimate
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._records import Records
+from siggen.identify._residuals import EXACT
 
 WORTH = 0.02  # a free run must improve by this share to be worth leaving the best predictor
 
@@ -33,17 +34,22 @@ def best_free_run(predictor: LinearFit, rivals: Sequence[LinearFit], records: Re
     """
     fits = [predictor, *rivals]
     errors = [free_run_errors(fit, records) for fit in fits]
-    floor = 1e-7 * records.y.std(axis=1)
+    floor = EXACT * records.y.std(axis=1)
     losses = [float(np.log(np.sqrt(np.nanmean(error**2, axis=0)) + floor).mean()) for error in errors]
     # Slowly wandering errors hold few independent values, and then a difference may be chance.
     least = np.nan_to_num(errors[int(np.argmin(losses))])
     turns = np.sum(np.diff(least, axis=0) ** 2, axis=0) / (np.sum(least**2, axis=0) + 1e-300)
     independent = len(least) * float(np.clip(turns / (4 - turns.clip(max=2)), 10 / len(least), 1).mean())
-    useless = min(losses) > np.log(0.95 * records.y.std(axis=1)).mean()
+    useless = predictor.white and min(losses) > np.log(0.95 * records.y.std(axis=1)).mean()
     if useless or losses[0] - min(losses) < max(WORTH, 3 / independent):
         return predictor
     good = [fit for fit, loss in zip(fits, losses, strict=True) if loss <= min(losses) + WORTH / 2]
     return min(good, key=lambda fit: fit.dimension)
+
+
+def exact(found: Estimate, y: Array) -> bool:
+    """Whether nothing but rounding error is left of the outputs `y`, so that no larger model can be better."""
+    return bool((found.variance < EXACT**2 * np.var(y, axis=-1)).all())
 
 
 def prefers(new: Estimate, old: Estimate, extra: float, y: Array) -> bool:
@@ -51,7 +57,7 @@ def prefers(new: Estimate, old: Estimate, extra: float, y: Array) -> bool:
 
     Coloured residuals make each parameter dearer, by the factor that they add to its variance.
     """
-    floor = 1e-14 * np.var(y, axis=-1)
+    floor = EXACT**2 * np.var(y, axis=-1)
     gain = (
         float(np.log((old.variance + floor) / (new.variance + floor)).sum()) * new.samples / len(new.variance)
     )

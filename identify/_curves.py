@@ -12,8 +12,9 @@ from numpy.typing import ArrayLike
 from siggen.core.checks import Array, choice, columns, whole
 from siggen.core.errors import FitError, InputError
 from siggen.identify._bases import Bumps, Family, Formula, Fourier, Powers, Pulses, Rational, Sized
+from siggen.identify._criterion import FOLDS, Strength
 from siggen.identify._curve_fit import CurveFit, points
-from siggen.identify._estimate import FOLDS, Criterion, Estimate, Strength, regress, solve
+from siggen.identify._estimate import Criterion, Estimate, regress, solve
 from siggen.identify._fit import findings
 from siggen.identify._losses import LossName, Minimax, resolve
 

@@ -7,16 +7,19 @@ from typing import Unpack
 import numpy as np
 
 from siggen.core.checks import Array
+from siggen.core.errors import InputError
 from siggen.identify._arx import arx_orders, fit_arx
 from siggen.identify._descent import Quadratic
 from siggen.identify._dynamic import Experiments
 from siggen.identify._equation import Equation
-from siggen.identify._estimate import Estimate
+from siggen.identify._estimate import Criterion, Estimate
 from siggen.identify._linear_fit import LinearFit
+from siggen.identify._losses import resolve, spread
 from siggen.identify._pem import without_noise
 from siggen.identify._rows import compress
-from siggen.identify._setting import Options, Order, Setting
-from siggen.models._polynomial import Orders
+from siggen.identify._setting import BORROWED, Options, Order, Setting
+from siggen.models._polynomial import Orders, monic
+from siggen.models._recursion import convolve
 
 MOST_TAPS = 400  # of all inputs together, unless more are asked for
 NOISE_ORDER = 10  # of the noise model that is fitted alongside under feedback
@@ -47,49 +50,61 @@ def fir(data: Experiments, nb: Order = None, nk: Order = None, **options: Unpack
         setting.require(equations)
     else:
         setting.records.require_excitation([1] * setting.inputs)
-    if setting.loop:
-        setting.notes.append(
-            "Because of feedback, the plant was estimated by prediction error, with a noise model."
-        )
+    setting.notes += [BORROWED] * setting.loop
     estimates = [_estimate(setting, i, orders) for i, orders in enumerate(equations)]
     return setting.polynomial("fir", equations, estimates, "nb nk", white=False)
 
 
 def _estimate(setting: Setting, output: int, orders: Orders) -> Estimate:
-    equation = Equation(setting.records, output, orders, setting.trends)
+    plain = Equation(setting.records, output, orders, setting.trends)
+    noisy = Equation(setting.records, output, orders._replace(nd=NOISE_ORDER * setting.loop), setting.trends)
     criterion, strength = setting.criterion_of(output), setting.options.get("regularize", "auto")
-    count, d = int(equation.rows.sum()), orders.size
-    if strength:
-        y = equation.y[output] * equation.rows
-        R, q = compress(equation.regressors(), y, equation.rows.astype(float))
-        # With the trends first, the rest of the triangle is the problem that they leave.
-        triangle = np.linalg.qr(np.column_stack([R[:, d:], R[:, :d], q]), mode="r")[
-            len(q) - d :, len(q) - d :
-        ]
-        unexplained = max(y @ y - q @ q, 1e-14 * (y @ y))
-        R, q = triangle[:, :d], triangle[:, d]
+
+    def minimum(criterion: Criterion) -> Estimate:
+        if setting.loop:
+            return noisy.minimise(noisy.complete(np.zeros(noisy.orders.size))[1], criterion, coloured=False)
+        return plain.regress(criterion, coloured=True)
+
+    if not strength:
+        return without_noise(minimum(criterion), noisy.orders)
+    y, whitener, d = plain.y[output] + plain.blank, np.ones(1), orders.size
+    for _ in range(2 if setting.loop or resolve(criterion.loss) else 1):
+        R, q, unexplained, count = _reduced(plain, y, whitener, criterion)
         root, variance = _prior(R, q, unexplained, count, orders.nb, setting.records.u.std(axis=1))
         delta = 1 / (variance * count) if strength == "auto" else strength
-        criterion = replace(criterion, regularize=delta, penalty=np.linalg.inv(root))
-    if setting.loop:
-        noisy = Equation(setting.records, output, orders._replace(nd=NOISE_ORDER), setting.trends)
-        if strength:
-            criterion = replace(criterion, penalty=np.pad(np.linalg.inv(root), ((0, 0), (0, NOISE_ORDER))))
-            whitener = setting.survey.long_model(output)[1]
-            if strength == "auto":
-                criterion = replace(criterion, regularize=delta * min(whitener @ whitener / unexplained, 1.0))
-        start = noisy.complete(np.zeros(noisy.orders.size))[1]
-        found = without_noise(noisy.minimise(start, criterion, coloured=False), noisy.orders)
-    else:
-        found = equation.regress(criterion, coloured=True)
-    if not strength:
-        return found
-    pull = math.sqrt(count * found.delta) * np.linalg.inv(root)
-    spread = Quadratic(np.vstack([R, pull]), np.zeros(2 * d)).root()
-    bias = spread @ (pull @ spread).T
+        penalty = np.linalg.inv(root)
+        found = minimum(
+            replace(criterion, regularize=delta, penalty=np.pad(penalty, ((0, 0), (0, noisy.orders.nd))))
+        )
+        # The prior is chosen again, from data with the noise model applied, or with the outliers trimmed.
+        if setting.loop:
+            whitener = monic(found.theta[d : noisy.orders.size])
+        else:
+            reach = 3 * spread(found.residuals[plain.rows])
+            y = plain.y[output] - found.residuals + found.residuals.clip(-reach, reach)
+    found, pull = without_noise(found, noisy.orders), math.sqrt(count * delta) * penalty
+    posterior = Quadratic(np.vstack([R, pull]), np.zeros(2 * d)).root()
+    bias = posterior @ (pull @ posterior).T
     return replace(
         found, covariance=found.covariance + np.pad(found.variance * bias @ bias.T, (0, len(found.theta) - d))
     )
+
+
+def _reduced(
+    equation: Equation, y: Array, whitener: Array, criterion: Criterion
+) -> tuple[Array, Array, float, int]:
+    """R and q of the least-squares problem in the b's alone, what no b's can explain, and the number of rows."""
+    y, d = convolve(whitener, y), equation.orders.size
+    root = np.isfinite(y) * criterion.root(y.shape)
+    count, y = int(np.count_nonzero(root)), np.nan_to_num(y) * root
+    if count < len(equation.fixed) + 3:
+        raise InputError(
+            f"{count} usable samples are too few for an impulse response; give more data or a lower nb."
+        )
+    R, q = compress(equation.regressors(whitener=whitener), y, root)
+    # With the trends first, the rest of the triangle is the problem that they leave.
+    triangle = np.linalg.qr(np.column_stack([R[:, d:], R[:, :d], q]), mode="r")[len(q) - d :, len(q) - d :]
+    return triangle[:, :d], triangle[:, d], max(y @ y - q @ q, 1e-14 * (y @ y)), count
 
 
 def _prior(
@@ -111,7 +126,7 @@ def _prior(
         """−2 log likelihood at the best factor, with the noise variance profiled out."""
         shaped = R @ root(*shape)
         power, axes = np.linalg.eigh(shaped @ shaped.T)
-        factors = np.logspace(-2, 14, 161) / power[-1]
+        factors = np.logspace(-2, 14, 161) / (power[-1] or 1.0)
         gains = 1 + np.outer(factors, np.maximum(power, 0))
         scores = count * np.log(unexplained + ((q @ axes) ** 2 / gains).sum(axis=1)) + np.log(gains).sum(
             axis=1

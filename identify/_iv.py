@@ -44,30 +44,31 @@ def iv(
         equations = [orders._replace(nc=0) for orders in choose_orders(setting, tables | {"nc": None})]
     else:
         equations = choose_orders(setting, tables)
-    fit = fit_arx(setting, equations)
+    fit = start = fit_arx(setting, equations)
     records, signals = setting.records, None
     if setting.loop:
         setting.notes.append("Because of feedback, the instruments were made from the reference.")
         signals = _from_reference(records.parts)
-    elif fit.model.radius(fit.theta) >= 1:
-        fit = best_free_run(fit, [arx(records.parts, feedback=False)], records)
     estimates: Sequence[Estimate | None] = [None] * setting.outputs
-    fits: list[LinearFit] = []
     for _ in range(ROUNDS):
-        if signals is None or (not setting.loop and fit.model.radius(fit.theta) < 1):
-            signals = np.vstack(
-                [np.hstack([fit.simulate(one, fit.warmup(len(one))), one.u]) for one in records.parts]
-            ).T
+        if not setting.loop and fit.model.radius(fit.theta) < 1 + 1 / len(records):
+            runs = [np.hstack([fit.simulate(one, fit.warmup(len(one))), one.u]) for one in records.parts]
+            signals = np.vstack(runs).T
+        if signals is None:
+            break
         centred = signals - records.offset * np.concatenate([records.y_mean, records.u_mean])[:, None]
         pairs = enumerate(zip(equations, estimates, strict=True))
         found = [_instrumented(setting, i, orders, centred, last) for i, (orders, last) in pairs]
         fit, estimates = setting.polynomial("iv", equations, found, "na nb nk", white=False), found
-        fits.append(fit)
-    # Weak instruments can tip a lightly damped pole over the unit circle; an earlier round may have kept it in.
-    return (
-        fit
-        if setting.loop or fit.model.radius(fit.theta) < 1
-        else best_free_run(fit, fits, records.sample(20_000))
+    trusted = setting.loop or setting.criterion.regularize
+    if fit is not start and (trusted or best_free_run(fit, [start], records.sample(20_000)) is fit):
+        return fit
+    setting.notes.append(
+        "The instruments are too weak for these orders, so a noise model was fitted in their place."
+    )
+    setting.nk = [orders.nk for orders in equations]
+    return fit_polynomial(
+        setting, "iv", {"na": [n.na for n in equations], "nb": [n.nb for n in equations]}, True
     )
 
 
@@ -100,9 +101,7 @@ def _instrumented(
     regressors, instruments = equation.regressors(None, whitener), equation.regressors(clean, whitener)
     d, seen = regressors.shape[1], np.isfinite(target)
     criterion = equation.confined(setting.criterion_of(output))
-    root = seen.astype(float)
-    for factor in (criterion.weights, criterion.relevance):
-        root = root if factor is None else root * np.sqrt(np.ravel(factor))
+    root = seen * criterion.root(seen.shape)
     square, _ = gram(Lagged([*instruments.columns, *regressors.columns], samples), np.zeros(samples), root)
     size = column_sizes(np.sqrt(square.diagonal()[None, :d]))[:, None]
     mixing = np.linalg.lstsq(square[:d, :d] / size / size.T, square[:d, d:] / size, 1e-14)[0] / size

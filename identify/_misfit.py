@@ -35,7 +35,8 @@ def misfit(errors: Array, signals: Array) -> float:
         power, axes = np.linalg.eigh((square / np.outer(size, size))[:count, :count])
         kept = power > 1e-11 * power[-1]
         along = (moment / size)[:count] @ axes[:, kept]
-        return max(target @ target - along**2 @ (1 / power[kept]), 1e-12 * (target @ target)), int(kept.sum())
+        whole = float(target @ target)
+        return max(whole - float(along**2 @ (1 / power[kept])), 1e-12 * whole), int(kept.sum())
 
     (alone, few), (helped, many) = left(len(own)), left(len(own + other))
     if (spare := rows.sum() - many) < 10 or many <= few or not helped:

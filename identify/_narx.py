@@ -18,9 +18,10 @@ from siggen.identify._narx_errors import FreeRun, Signals
 from siggen.identify._narx_terms import candidates
 from siggen.identify._records import Records
 from siggen.identify._sampled_fit import SampledFit, far_from_zero, prepared
-from siggen.models._narx import Narx
+from siggen.models._narx import Factor, Narx
 
 CHOSEN_ON = 12_000  # samples
+_WARMUP = 500  # samples of a warm-up that are used to find the state
 _SETTLING = 2000  # samples in which a model comes to rest
 
 
@@ -136,28 +137,27 @@ class NarxFit(SampledFit):
 
     def _free_run(self, data: Data, warmup: int) -> Array:
         model, p = self.model, self.model.outputs
-        rest = model.run(self.theta, np.zeros((len(self.centres), model.reach + _SETTLING)))[:, -1:]
-        rest[~np.isfinite(rest)] = 0
         signals = np.hstack([data.y, data.u]).T - self.centres[:, None]
         signals[:p, warmup:] = np.nan
-        if warmup <= model.reach or np.isnan(signals[:p]).all(axis=1).any():
-            # The record begins at rest, and whatever outputs it shows take the place of the model's.
-            signals = np.hstack([np.repeat(rest, model.reach, axis=1), signals])
-            first = model.reach + (0 if np.isnan(signals[:p, : model.reach + warmup]).any() else warmup)
-            return model.run(self.theta, signals, first)[:p, model.reach :].T + self.centres[:p]
-        early = Signals(Records(data[: min(warmup, 500)], offset=False), self.centres)
-        run = FreeRun(early, model)
-        signals[:p, : model.reach] = early.parts[0][:p, : model.reach]
-        signals[:p, run.start] = (
-            self._initial(
-                lambda start: run.residuals(np.r_[self.theta, start]),
-                lambda _: np.moveaxis(run.sensitivities([()], [(0, 0)])[1:], 0, 2),
-                run.completed(self.theta)[len(self.theta) :],
+        if self.white and warmup >= model.reach and np.isfinite(signals[:p, :warmup]).all():
+            run = model.run(self.theta, signals, warmup)  # the last outputs are the state
+        elif warmup > model.reach and not np.isnan(signals[:p, :_WARMUP]).all(axis=1).any():
+            early = Signals(Records(data[: min(warmup, _WARMUP)], offset=False), self.centres)
+            free = FreeRun(early, model)
+            start = self._initial(
+                lambda start: free.residuals(np.r_[self.theta, start]),
+                lambda _: np.moveaxis(free.sensitivities([()], [(0, 0)])[1:], 0, 2),
+                free.completed(self.theta)[len(self.theta) :],
             )
-            .reshape(-1, p)
-            .T
-        )
-        return model.run(self.theta, signals)[:p].T + self.centres[:p]
+            signals[:p, : model.reach] = early.parts[0][:p, : model.reach]
+            signals[:p, free.start] = start.reshape(-1, p).T
+            run = model.run(self.theta, signals)
+        else:  # the record begins at rest, and any outputs that it shows take the place of the model's
+            rest = model.run(self.theta, np.zeros((len(signals), model.reach + _SETTLING)))[:, -1:]
+            signals = np.hstack([np.repeat(np.where(np.isfinite(rest), rest, 0.0), model.reach, axis=1), signals])
+            shown = warmup if np.isfinite(signals[:p, : model.reach + warmup]).all() else 0
+            run = model.run(self.theta, signals, model.reach + shown)[:, model.reach :]
+        return run[:p].T + self.centres[:p]
 
     def _ahead(self, data: Data, steps: int, warmup: int) -> Array:
         free = self._free_run(data, warmup)
@@ -165,19 +165,19 @@ class NarxFit(SampledFit):
             return free
         model, p = self.model, self.model.outputs
         known = np.hstack([np.where(np.isnan(data.y), free, data.y), data.u]).T - self.centres[:, None]
-        # Prediction n steps ahead reads the output j samples back as it was predicted n − j steps ahead.
+        if len(data) <= model.reach:
+            return free
+        # A prediction n steps ahead reads the output j samples back as it was predicted n − j steps ahead,
+        # so each lag of the outputs gets channels of its own.
         depth = max(model.memory, 1)
-        spread = Narx(
-            p,
-            0,
-            tuple(
-                (i, tuple((c + (p * (lag - 1) if c < p else p * (depth - 1)), lag) for c, lag in term))
-                for i, term in model.terms
-            ),
-        )
+
+        def moved(channel: int, lag: int) -> Factor:
+            return channel + p * ((lag if channel < p else depth) - 1), lag
+
+        layered = Narx(p, 0, tuple((i, tuple(moved(*factor) for factor in term)) for i, term in model.terms))
         layers = [known[:p]] * depth
-        for _ in range(min(steps, len(data)) if len(data) > model.reach else 0):
+        for _ in range(min(steps, len(data))):
             newest = free.T - self.centres[:p, None]
-            newest[:, model.reach :] = spread.step(self.theta, np.vstack([*layers, known[p:]]), model.reach)
+            newest[:, model.reach :] = layered.step(self.theta, np.vstack([*layers, known[p:]]), model.reach)
             layers = [newest, *layers[:-1]]
-        return layers[0].T + self.centres[:p] if len(data) > model.reach else free
+        return layers[0].T + self.centres[:p]

@@ -172,7 +172,7 @@ def _sturdy(signals: Signals, run: Run) -> bool:
 
 
 def _settled(signals: Signals, run: Run) -> bool:
-    """Whether the run is exact, or its noise enters the equation: white in one step, and building up in a run."""
+    """Whether the run is exact, or its noise enters the equation: white in a step, building up in a run."""
     theta, model = run.unknowns[: len(run.model.terms)], run.model
     if run.loss(signals) < np.log(1e-12 * signals.spread**2).mean():
         return True

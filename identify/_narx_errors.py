@@ -85,7 +85,7 @@ class FreeRun:
         )
 
     def sensitivities(self, terms: Sequence[Term], places: Sequence[tuple[int, int]]) -> Array:
-        """The derivatives of the last run, (unknowns, samples, outputs), by coefficients and then by the starts.
+        """The last run's derivatives (unknowns, samples, outputs) by coefficients, then by the starts.
 
         Each of `places` is the output that a coefficient feeds, and the index of its term in `terms`.
         """

@@ -81,7 +81,7 @@ def ode(
             free = _optimum(search, stage.point, options | {"starts": 1})
             if free.problem.gain is None and (free.noise < CLOSE * track.spread).all():
                 closer = _result(free, search, loop, options)
-                why = "The fit minimises the error of the free run, which is too small for feedback to bias it much."
+                why = "The fit minimises the free run's error, which is too small for feedback to bias much."
                 return replace(closer, remarks=(*closer.remarks, why))
     return fit
 
@@ -94,17 +94,16 @@ def _under_feedback(records: tuple[Data, ...]) -> bool:
 
 
 def _optimum(search: Search, first: Point | None, options: dict[str, Any]) -> Shooting:
-    """A few starts settle what is open about the data; more follow unless nothing is left to explain."""
+    """A few starts settle what is open about the data; more follow until the optimum is beyond doubt."""
     if first is not None:
         search.follow(first, len(search.lengths) - 1)
     starts, offset_open = options["starts"], options["offset"] is None
     least, most = (2, MOST_STARTS) if starts is None else (whole(starts, "starts"),) * 2
     stage = _found(search.run(min(least, 2), min(most, 2)) or search.run(least, most))
     stage = chosen(stage, search, offset_open)
-    if search.starts < least or not clean(stage):
-        search.resume(stage)
-        best = _found(search.run(least, most))
-        stage = chosen(best, search, offset_open) if best.score < stage.score - 1 else best
+    search.resume(stage)
+    best = _found(search.run(least, most))
+    stage = chosen(best, search, offset_open) if best.score < stage.score - 1 else best
     return from_rest(stage, search, options["initial"])
 
 

@@ -28,6 +28,8 @@ def estimated(stage: Shooting) -> Estimate:
         if not refined:
             break
     z, found = stage.best.z, stage.linearised()
+    # A crawl along a curved valley has arrived once the rest of the way is within a standard error.
+    converged = converged or (1 - found.cost * found.samples / stage.best.cost) * stage.worth < 1
     states = 0 if stage.problem.at_rest else stage.best.nodes.size
     spare = (samples - found.dimension) / max(samples - found.dimension - states, 1)
     slope = axes.slope(z)

@@ -226,7 +226,7 @@ class OdeFit(DynamicFit):
                 x, y[:first] = run.x[-1], run.y
         if first < len(data):
             intervals, at = problem.track.intervals(np.arange(first, len(data)), self.delay)
-            run_y = np.full((len(intervals.clock), y.shape[1]), np.nan)
+            run_y = np.full((len(intervals.clock), len(self.outputs)), np.nan)
             reached = integrate(
                 problem.model.equations, point.theta, x, intervals._replace(measured=run_y, restart=run_y)
             ).y

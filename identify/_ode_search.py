@@ -32,6 +32,7 @@ class Search:
         self.best: Shooting | None = None
         self.starts = self.hits = 0
         self.work = 0.0
+        self.telling = False  # whether two starts met on the shortest segments already
         self.visited: list[tuple[int, Array, float]] = []
         longest = int(np.diff(problem.track.bounds).max())
         shortest = max(16, 6 * len(problem.model.x0)) * len(problem.track) // problem.track.measured
@@ -73,6 +74,7 @@ class Search:
                 for seen, other, score in self.visited:
                     if seen == length and np.abs(z - other).max() < 2e-3:
                         self.hits += bool(self.best and score <= self.best.score + _alike(self.best))
+                        self.telling |= length == self.lengths[0]
                         return
                 path.append((length, z))
             assert stage is not None
@@ -133,7 +135,7 @@ class Search:
         if self.best is None:
             return False
         if clean(self.best):
-            return self.hits >= 2 or self.starts >= 6
+            return self.hits >= (2 if self.telling else 6) or self.starts >= 8
         return self.starts >= 8 and self.hits >= min(self.starts - 1, self.starts / 2 + 2)
 
     def _fresh(self) -> Iterator[Point]:

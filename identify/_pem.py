@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Unpack
+from itertools import product
+from typing import Any, Unpack
 
 import numpy as np
 
 from siggen.core import progress
+from siggen.core.checks import Array
 from siggen.core.errors import FitError
 from siggen.identify._arx import best_predictor
 from siggen.identify._choice import best_free_run, prefers
@@ -15,13 +17,21 @@ from siggen.identify._dynamic import Experiments
 from siggen.identify._equation import HASTY, ITERATIONS, Equation
 from siggen.identify._estimate import Estimate
 from siggen.identify._linear_fit import LinearFit
-from siggen.identify._setting import Options, Order, Setting, Table
-from siggen.identify._starts import renoised, starts
+from siggen.identify._setting import BORROWED, Options, Order, Setting, Table
+from siggen.identify._starts import from_free_run, from_survey
 from siggen.models._polynomial import Orders
 
 STARTED_ON = 10_000  # samples on which orders are chosen and a model is started
 HIGHEST = 12  # order that is tried
+SLOW = 5  # samples after which a slow output is still like itself
 PATIENCE = 3  # orders that are tried beyond the best so far
+MOVES = (
+    {"nk": 1, "nb": -1},
+    {"nb": -1, "nf": -1},
+    {"nc": -1, "nd": -1},
+    {"na": -1, "nb": -1, "nc": -1},
+    *({name: -1} for name in ("nb", "nf", "na", "nc", "nd", "nk")),
+)
 
 
 def armax(
@@ -69,15 +79,13 @@ def bj(
     return fit_polynomial(setting, "bj", {"nb": nb, "nc": nc, "nd": nd, "nf": nf})
 
 
-def fit_polynomial(setting: Setting, family: str, given: dict[str, Order]) -> LinearFit:
-    """The model with the polynomials in `given`. If it has no noise model, it borrows one under feedback."""
+def fit_polynomial(setting: Setting, family: str, given: dict[str, Order], borrow: bool = False) -> LinearFit:
+    """The model with the polynomials in `given`. If it has no noise model, it borrows one under feedback or if told to."""
     shown, noiseless = " ".join([*given, "nk"]), "nc" not in given
-    borrowed = noiseless and setting.loop
+    borrowed = noiseless and (setting.loop or borrow)
     if borrowed:
-        given = given | {"nc": None, "nd": None}
-        setting.notes.append(
-            "Because of feedback, the plant was estimated by prediction error, with a noise model."
-        )
+        given = given | {"nc": None} | ({"nd": None} if setting.loop else {})
+        setting.notes += [BORROWED] * setting.loop
     channels = {"na": setting.outputs, "nb": setting.inputs, "nf": setting.inputs, "nc": 1, "nd": 1}
     tables = {name: setting.table(order, name, channels[name]) for name, order in given.items()}
     equations = choose_orders(setting, tables)
@@ -89,25 +97,28 @@ def fit_polynomial(setting: Setting, family: str, given: dict[str, Order]) -> Li
     return setting.polynomial(family, equations, estimates, shown, white=not noiseless)
 
 
-def estimate(setting: Setting, output: int, orders: Orders, iterations: int = ITERATIONS) -> Estimate:
+def estimate(setting: Setting, output: int, orders: Orders, iterations: int = ITERATIONS, guess: Array | None = None) -> Estimate:
     """One output's equation at its minimum. A long record is started from the minimum on a part of it."""
     equation = Equation(setting.records, output, orders, setting.trends)
-    sample = setting.sampled(STARTED_ON)
-    coloured = not (orders.nc or orders.nd)
+    sample, coloured = setting.sampled(STARTED_ON), not (orders.nc or orders.nd)
+
+    def descend(start: Array) -> Estimate | None:
+        cost, theta = equation.complete(start)
+        return equation.minimise(theta, setting.criterion_of(output), coloured, iterations) if math.isfinite(cost) else None
+
     if sample is not setting:
-        guesses = [estimate(sample, output, orders, iterations).theta[: orders.size]]
+        found = descend(estimate(sample, output, orders, iterations, guess).theta[: orders.size])
     else:
-        guesses = starts(equation, setting.survey)
-    cost, theta = min(map(equation.complete, guesses), key=lambda pair: pair[0])
-    if sample is setting and any(orders.nf) and not coloured and not setting.loop and math.isfinite(cost):
-        cost, theta = min(
-            (cost, theta), equation.complete(renoised(equation, theta)), key=lambda pair: pair[0]
-        )
-    if not math.isfinite(cost):
-        raise FitError(
-            "No stable starting model was found; try other orders, or armax for an unstable plant."
-        )
-    return equation.minimise(theta, setting.criterion_of(output), coloured, iterations)
+        found = descend(from_survey(equation, setting.survey) if guess is None else guess)
+        # The long model's memory is short. Where the signals are slower than that, a second start is needed.
+        y = setting.records.y[output]
+        slow = y[SLOW:] @ y[:-SLOW] > 0.3 * (y @ y) or any(orders.nf)
+        if not found or slow:
+            tries = [one for one in (found, descend(from_free_run(equation))) if one]
+            found = min(tries, key=lambda one: one.cost, default=None)
+    if found is None:
+        raise FitError("No stable starting model was found; try other orders, or armax for an unstable plant.")
+    return found
 
 
 def without_noise(found: Estimate, orders: Orders) -> Estimate:
@@ -155,7 +166,11 @@ def choose_orders(setting: Setting, tables: dict[str, Table | None]) -> list[Ord
     rivals = [list(level) for level in zip(*ladders, strict=False)]
     fits = [
         sample.polynomial(
-            "", level, [search.tried[n] for search, n in zip(searches, level, strict=True)], "", True
+            "",
+            level,
+            [search.tried[n] for search, n in zip(searches, level, strict=True)],
+            "",
+            bool(level[0].nc or level[0].nd),
         )
         for level in (best, *rivals)
     ]
@@ -203,27 +218,18 @@ class _Search:
         return better
 
     def neighbours(self) -> Iterator[Orders]:
-        best, earliest = self.best, int(self.setting.loop)
-        moves = [
-            {"nk": 1, "nb": -1},
-            {"nb": -1, "nf": -1},
-            {"nc": -1, "nd": -1},
-            {"na": -1, "nb": -1, "nc": -1},
-        ]
-        moves += [{name: -1} for name in ("nb", "nf", "na", "nc", "nd", "nk")]
-        for sign in (1, -1):
-            for move in (move for move in moves if all(name in self.free for name in move)):
-                for j in range(len(best.nb) if {"nb", "nk", "nf"} & move.keys() else 1):
-                    changed = best._asdict()
-                    for name, step in move.items():
-                        old = changed[name]
-                        if isinstance(old, int):
-                            changed[name] = old + sign * step
-                        else:
-                            changed[name] = tuple(
-                                n + sign * step * (name == "na" or k == j) for k, n in enumerate(old)
-                            )
-                    new = Orders(**changed)
-                    if min(*new.na, *new.nf, new.nc, new.nd) >= 0 and (new.nb == best.nb or new.nb[j] > 0):
-                        if new.nk == best.nk or new.nk[j] >= earliest:
-                            yield new
+        """The orders one move away from the best. A move of nb, nk or nf is made for one input at a time."""
+        best = self.best
+        allowed = [move for move in MOVES if move.keys() <= set(self.free)]
+        for sign, move in product((1, -1), allowed):
+            for j in range(len(best.nb) if {"nb", "nk", "nf"} & move.keys() else 1):
+                new = best._replace(**{name: _moved(getattr(best, name), sign * step, None if name == "na" else j) for name, step in move.items()})
+                early = new.nk != best.nk and new.nk[j] < self.setting.loop
+                if min(*new.na, *new.nf, new.nc, new.nd) >= 0 and (new.nb == best.nb or new.nb[j] > 0) and not early:
+                    yield new
+
+
+def _moved(order: Any, step: int, channel: int | None) -> Any:
+    if isinstance(order, int):
+        return order + step
+    return tuple(n + step * (channel in (None, k)) for k, n in enumerate(order))

@@ -101,7 +101,7 @@ class Records:
 
     def trend(self, name: str) -> Array:
         """The regressor of the "offset" or of the "drift"."""
-        return np.ones(len(self)) if name == "offset" else self.time
+        return np.broadcast_to(1.0, len(self)) if name == "offset" else self.time
 
     def levels(self) -> list[Array]:
         """For each experiment but the first, a regressor that is 1 within it."""

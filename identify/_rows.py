@@ -1,5 +1,6 @@
 """Tall least-squares problems, reduced block by block so that memory does not grow with the record."""
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import Protocol
 
@@ -7,7 +8,7 @@ import numpy as np
 
 from siggen.core.checks import Array
 
-BLOCK = 1 << 17  # numbers in a block, which then fits in the processor's cache
+BLOCK = 1 << 16  # numbers in a block, which then fits in the processor's cache
 GRAM_CONDITION = 1e5  # beyond this condition number, JᵀJ loses too many digits and QR takes over
 
 
@@ -61,13 +62,16 @@ class Mixed:
 def stretches(shape: tuple[int, ...], first: int = 0, last: int | None = None) -> Iterator[slice]:
     """Slices that cut the samples from `first` to `last` into blocks."""
     last = shape[0] if last is None else last
-    step = max(BLOCK * shape[0] // max(int(np.multiply.reduce(shape)), 1), 4 * shape[-1], 256)
+    step = max(BLOCK * shape[0] // max(math.prod(shape), 1), 4 * shape[-1], 256)
     return (slice(k, min(k + step, last)) for k in range(first, last, step))
 
 
 def product(jacobian: Rows, theta: Array) -> Array:
     """J θ."""
-    return np.concatenate([jacobian[rows] @ theta for rows in stretches(jacobian.shape)])
+    result = np.empty(jacobian.shape[:-1])
+    for rows in stretches(jacobian.shape):
+        np.matmul(jacobian[rows], theta, out=result[rows])
+    return result
 
 
 def weighted(jacobian: Rows, root: Array | None, rows: slice) -> Array:
@@ -76,7 +80,7 @@ def weighted(jacobian: Rows, root: Array | None, rows: slice) -> Array:
     if root is None:
         return block
     factors = root[rows]
-    odd = np.nonzero(factors != 1)
+    odd = np.nonzero(~factors if factors.dtype == bool else factors != 1)
     if isinstance(jacobian, Lagged) and 8 * len(odd[0]) < factors.size:  # a fresh block, and a few gaps
         block[odd] *= factors[odd][:, None]
         return block

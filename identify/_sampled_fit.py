@@ -55,7 +55,7 @@ class SampledFit(DynamicFit):
     def _on_grid(self, data: Data) -> Data:
         if not np.isclose(data.rate, self.rate, rtol=1e-3):
             raise InputError(
-                f"The model was fitted at {self.rate:g} Hz and the data are at {data.rate:g} Hz; resample them."
+                f"The model was fitted at {self.rate:g} Hz and the data are at {data.rate:g} Hz; resample."
             )
         return even(data)
 

@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 
 from siggen.core.checks import choice, whole
 from siggen.core.errors import InputError
+from siggen.identify._criterion import Criterion, Estimate, Strength
 from siggen.identify._dynamic import Experiments
 from siggen.identify._equation import Trends
-from siggen.identify._estimate import Criterion, Estimate, Strength
 from siggen.identify._feedback import DOUBT, evidence
 from siggen.identify._fit import findings
 from siggen.identify._linear_fit import LinearFit
@@ -26,6 +26,7 @@ Order: TypeAlias = int | Sequence[int] | Sequence[Sequence[int]] | None
 Table: TypeAlias = list[tuple[int, ...]]  # an order for each output's equation and each channel
 HIGHEST = 2000  # of any order
 LONGEST = 1_000_000  # delay, in samples
+BORROWED = "Because of feedback, the plant was estimated by prediction error, with a noise model."
 
 
 class Options(TypedDict, total=False):
@@ -97,6 +98,10 @@ class Setting:
     @cached_property
     def survey(self) -> Survey:
         return Survey(self.records, self.first)
+
+    @property
+    def surveyed(self) -> bool:
+        return "survey" in vars(self) or "trends" in vars(self)
 
     @cached_property
     def loop(self) -> bool:

@@ -1,16 +1,18 @@
-"""Starting values for the iterative families, from the long ARX model and linear least squares only."""
+"""Starting values for the iterative families, by linear least squares."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from siggen.core.checks import Array
 from siggen.identify._colour import autoregression
+from siggen.identify._criterion import Criterion
 from siggen.identify._equation import TINY, Equation
 from siggen.identify._rows import Lagged, gram
 from siggen.identify._survey import Survey
-from siggen.models._polynomial import monic
+from siggen.models._polynomial import Orders, monic
 from siggen.models._recursion import convolve, recur, stable
 
-PASSES = 5  # of Steiglitz and McBride's iteration
+PASSES = 8  # of Steiglitz and McBride's iteration
 
 
 def stabilised(tail: Array, radius: float = 1.0) -> Array:
@@ -22,49 +24,55 @@ def stabilised(tail: Array, radius: float = 1.0) -> Array:
     return np.poly(roots / size * np.minimum(np.minimum(size, 1 / size), radius - 1e-4)).real[1:]
 
 
-def starts(equation: Equation, survey: Survey) -> list[Array]:
-    """One or two guesses at the polynomials of `equation`. B is left at zero where there is an F."""
+def from_survey(equation: Equation, survey: Survey) -> Array:
+    """A guess at the polynomials of `equation` from the long model. B is left at zero where there is an F."""
     n, records, output = equation.orders, equation.records, equation.output
     long, errors = survey.long_model(output)
     if not any(n.nf) and any(n.na):
-        return [_extended(equation, errors)]
+        return _extended(equation, errors)
     # Filtered by the long A, the output is a sum of parts B/F u and of white noise.
     whitener = monic(long.a[output])
     parts = [convolve(b, u, first) for b, u, first in zip(long.b, records.u, survey.first, strict=True)]
     rest = convolve(whitener, records.y[output]) - sum(parts)
-    poles = [
-        [
-            _denominator(convolve(whitener, u), part + rest, *orders, equation, len(whitener))
-            if orders[2]
-            else np.zeros(0)
-            for u, part, *orders in zip(records.u, parts, n.nb, n.nk, n.nf, strict=True)
-        ]
+    f = [
+        _denominator(convolve(whitener, u), part + rest, *orders, equation, len(whitener))
+        for u, part, *orders in zip(records.u, parts, n.nb, n.nk, n.nf, strict=True)
     ]
-    if len(records.u) == 1 and n.nf[0] and not (n.nc or n.nd):
-        poles.append([_denominator(records.u[0], records.y[output], n.nb[0], n.nk[0], n.nf[0], equation, 0)])
-    guesses = [np.concatenate([np.zeros(n.size - sum(n.nf)), *f]) for f in poles]
+    # The disturbance is the long model's residuals, coloured by its noise filter.
+    noise = recur(monic(stabilised(long.a[output])), errors) if n.nc or n.nd else errors
+    c, d = _noise_model(n, noise, errors, survey.rows)
+    return n.split(np.zeros(n.size))._replace(c=c, d=d, f=f).joined()
+
+
+def from_free_run(equation: Equation) -> Array:
+    """A guess from the output itself, unfiltered. It sees slow poles, which the long model's memory misses."""
+    n, records, output = equation.orders, equation.records, equation.output
+    y, guess = records.y[output], n.split(np.zeros(n.size))
+    if not any(n.nf):  # noise at the output is A y = B u + A e
+        strongest = int(np.argmax(np.abs(records.u @ y) / (np.linalg.norm(records.u, axis=1) + TINY)))
+        poles = _denominator(records.u[strongest], y, n.nb[strongest], n.nk[strongest], n.na[output], equation, 0)
+        guess.a[output][:] = poles
+        slowest = sorted(np.roots(monic(poles)), key=abs, reverse=True)[: n.nc]
+        guess.c[: len(slowest)] = stabilised(np.atleast_1d(np.poly(slowest)).real[1:], 0.999)
+        return guess.joined()
+    f = [_denominator(u, y, *orders, equation, 0) for u, *orders in zip(records.u, n.nb, n.nk, n.nf, strict=True)]
+    guess = guess._replace(f=f)
     if n.nc or n.nd:
-        # The disturbance is the long model's residuals, coloured by its noise filter.
-        noise = recur(monic(stabilised(long.a[output])), errors)
-        columns = [(errors, k + 1) for k in range(n.nc)] + [(-noise, k + 1) for k in range(n.nd)]
-        found = _least_squares(columns, noise, survey.rows.astype(float))
-        guesses[0][n.size - sum(n.nf) - n.nc - n.nd :][: n.nc + n.nd] = [
-            *stabilised(found[: n.nc], 0.98),
-            *found[n.nc :],
-        ]
-    return guesses
+        plain = Equation(records, output, n._replace(nc=0, nd=0), equation.trends)
+        cost, theta = plain.complete(guess._replace(c=[], d=[]).joined())
+        if np.isfinite(cost):
+            found = plain.minimise(theta, Criterion(), coloured=False, iterations=10)
+            noise = np.nan_to_num(found.residuals)
+            c, d = _noise_model(n, noise, convolve(autoregression(found.residuals), noise), plain.rows)
+            guess = guess._replace(c=c, d=d, f=plain.orders.split(found.theta).f)
+    return guess.joined()
 
 
-def renoised(equation: Equation, theta: Array) -> Array:
-    """The polynomials of θ, with C and D fitted anew to what the plant's model leaves of the output."""
-    n = equation.orders
-    equation.residuals(theta)
-    noise = np.where(equation.rows, equation.w, 0.0)
-    noise = (noise - noise.mean()) * equation.rows
-    errors = convolve(autoregression(noise), noise)
+def _noise_model(n: Orders, noise: Array, errors: Array, rows: NDArray[np.bool_]) -> tuple[Array, Array]:
+    """C and D of D·noise = C·errors, by least squares."""
     columns = [(errors, k + 1) for k in range(n.nc)] + [(-noise, k + 1) for k in range(n.nd)]
-    found = _least_squares(columns, noise - errors, equation.rows.astype(float))
-    return n.split(theta)._replace(c=stabilised(found[: n.nc], 0.98), d=found[n.nc :]).joined()
+    found = _least_squares(columns, noise - errors, rows.astype(float)) if columns else np.zeros(0)
+    return stabilised(found[: n.nc], 0.98), found[n.nc :]
 
 
 def _extended(equation: Equation, errors: Array) -> Array:
@@ -85,7 +93,7 @@ def _denominator(u: Array, y: Array, nb: int, nk: int, nf: int, equation: Equati
     pulse[0] = 1
     signals, tail = np.array([y, u, np.ones(len(y)), pulse]).T, np.zeros(0)
     kicks = [min(span.start + skip + k, len(y) - 1) for span in records.spans for k in range(nf)]
-    for _ in range(PASSES):
+    for _ in range(PASSES if nf else 0):
         filtered_y, filtered_u, constant, response = recur(monic(tail), signals).T
         columns = [(-filtered_y, k + 1) for k in range(nf)] + [(filtered_u, nk + k) for k in range(nb)]
         columns += [(constant, 0)] * records.offset + [(response, k) for k in kicks if len(tail)]

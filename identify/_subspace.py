@@ -20,7 +20,7 @@ from siggen.identify._equation import HASTY, ITERATIONS, Equation
 from siggen.identify._estimate import Estimate
 from siggen.identify._innovations import Innovations
 from siggen.identify._linear_fit import LinearFit
-from siggen.identify._pem import PATIENCE, STARTED_ON
+from siggen.identify._pem import PATIENCE, STARTED_ON, estimate
 from siggen.identify._setting import Options, Order, Setting
 from siggen.identify._starts import stabilised
 from siggen.identify._survey import Survey
@@ -96,9 +96,10 @@ class _Subspace:
         self.direct = self.picks[p : p + m] * np.equal(nk, 0)[:, None]
         markov = self._regress(self.picks[:p], np.vstack([self.direct, self.picks[p + m :]]))[:, m:]
         # Row block k is what the past before t adds to the prediction of y(t + k).
-        reach = np.vstack(
-            [np.pad(markov[:, k * (p + m) :], ((0, 0), (p + m, k * (p + m)))) for k in range(depth)]
-        )
+        reach = np.zeros((depth, p, len(places)))
+        for k, block in enumerate(reach):
+            block[:, p + m :][:, : (depth - k) * (p + m)] = markov[:, k * (p + m) :]
+        reach = reach.reshape(depth * p, -1)
         power, axes = np.linalg.eigh(reach @ self.square @ reach.T)
         self.states = (axes / np.maximum(power, 1e-14 * power[-1]) ** 0.5).T[::-1] @ reach
 
@@ -133,9 +134,8 @@ class _Subspace:
             A, _, C, _, K = self.guess(order)
             a, c, b = np.poly(A).real[1:], np.poly(A - K @ C).real[1:], np.zeros(sum(nb))
             start = np.concatenate([a, b, stabilised(c, 0.999)] if noise else [b, stabilised(a)])
-        equation = Equation(setting.records, 0, orders, setting.trends)
         model = Polynomial(rate=setting.records.rate, equations=(orders,), trends=setting.trends.names)
-        return model, equation.minimise(equation.complete(start)[1], setting.criterion, not noise, iterations)
+        return model, estimate(setting, 0, orders, iterations, start)
 
     def climb(self, noise: bool) -> int:
         """The order with the least information criterion."""

@@ -148,6 +148,27 @@ class Survey:
             (order,) * p if na is None else tuple(na), tuple(map(len, chosen)), tuple(delays), (0,) * m
         )
 
+    def suffices(self, output: int, orders: Orders) -> bool:
+        """Whether these ARX orders are low, and predict as well as the long model but for chance."""
+        spans = [
+            (nk - first, nk - first + nb)
+            for nk, nb, first in zip(orders.nk, orders.nb, self.first, strict=True)
+        ]
+        if 2 * max(*orders.na, *orders.nb) > self.depth or max(last for _, last in spans) > self.depth:
+            return False
+        past = [k for i, na in enumerate(orders.na) for k in self.y_places[1 : na + 1, i]]
+        places = [
+            *self.fixed,
+            *past,
+            *(k for row, span in zip(self.u_places, spans, strict=True) for k in row[slice(*span)]),
+        ]
+        every = self.everything()
+        gain, extra = (
+            self.solve(output, places)[1] / self.solve(output, every)[1] - 1,
+            len(every) - len(places),
+        )
+        return (self.count - len(every)) * gain < extra + 2.5 * math.sqrt(2 * extra)
+
     def _keep(self, columns: list[int]) -> bool:
         """Drop these trend columns unless some output clearly needs them."""
         every = self.everything()

@@ -11,13 +11,13 @@ from siggen.core.checks import Array, choice, positive, whole
 from siggen.core.errors import FitError, InputError
 from siggen.core.waveform import HOLDS, Hold
 from siggen.identify._arx import best_predictor
-from siggen.identify._choice import best_free_run, prefers
+from siggen.identify._choice import best_free_run, exact, prefers
 from siggen.identify._dynamic import Experiments
 from siggen.identify._equation import HASTY, ITERATIONS
 from siggen.identify._estimate import Estimate
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._pem import STARTED_ON, estimate
-from siggen.identify._setting import Options, Setting, join
+from siggen.identify._setting import BORROWED, Options, Setting, join
 from siggen.identify._tf_equation import Transfer
 from siggen.models._continuous import Continuous
 from siggen.models._polynomial import Orders, monic
@@ -54,20 +54,22 @@ def tf(
     )
     if len(known) > 1:
         raise InputError("The experiments differ in their hold; fit them apart, or pass hold=.")
-    stepped = np.mean(np.diff(setting.records.u[:, :STARTED_ON]) == 0) > 0.25
     search = _Search(setting.sampled(STARTED_ON), delay)
-    shape = search.choose(poles, zeros, next(iter(known), None) or ("zoh" if stepped else "linear"))
+    shape = search.choose(poles, zeros, next(iter(known), "zoh"))
+    # An input that mostly stands still was held. Any other may have moved between its samples.
+    if not known and np.mean(np.diff(search.setting.records.u) == 0) < 0.25:
+        shape = search.best_of([search.choose(poles, zeros, "bandlimited")], shape, margin=1)
+        shape = search.best_of([shape._replace(hold=other) for other in HOLDS], shape, margin=1)
     if not setting.loop and (poles is None or zeros is None):
-        shapes = [shape, *search.tried]
+        shapes = [shape, *(one for one in search.tried if one.hold == shape.hold)]
         fits = [search.result(search.setting, one, search.fits(one)) for one in shapes]
         shape = shapes[fits.index(best_free_run(fits[0], fits[1:], search.setting.records))]
     if not known:
-        shape = search.best_of([shape._replace(hold=other) for other in HOLDS], shape, margin=1)
-        setting.notes.append(f"The input between samples is unknown; {shape.hold!r} fits best, and was used.")
-    if setting.loop:
         setting.notes.append(
-            "Because of feedback, the plant was estimated by prediction error, with a noise model."
+            f"The input between samples is unknown, and was taken as {shape.hold!r}, by the data."
         )
+    if setting.loop:
+        setting.notes.append(BORROWED)
     found = [
         search.refine(setting, i, shape, [one.theta], ITERATIONS) for i, one in enumerate(search.fits(shape))
     ]
@@ -131,11 +133,13 @@ class _Search:
         for shape in shapes:
             sizes = ((count,) * setting.inputs for count in (shape.zeros + 1, shape.poles))
             if shape != best and setting.supports(Orders((0,), next(sizes), self.nk[0], next(sizes))):
+                extra = each * (shape.poles + shape.zeros - best.poles - best.zeros) + margin
+                if extra > 0 and exact(join(self.fits(best), 0), setting.records.y):
+                    continue
                 try:
                     new, old = (join(self.fits(one), 0) for one in (shape, best))
                 except FitError:
                     continue
-                extra = each * (shape.poles + shape.zeros - best.poles - best.zeros) + margin
                 best = shape if prefers(new, old, extra, setting.records.y) else best
         return best
 

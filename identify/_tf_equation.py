@@ -8,6 +8,7 @@ experiment is estimated too.
 
 import math
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,15 @@ from siggen.models._polynomial import monic
 from siggen.models._recursion import convolve, recur
 
 NOISE_ORDER = 10
+STEP = 1e-7  # of the finite differences, relative
+
+
+class _Run(NamedTuple):
+    """One input's `total` effect, its `parts` for each b at 1, and the transition matrix."""
+
+    total: Array
+    parts: Array
+    phi: Array
 
 
 class Transfer:
@@ -52,77 +62,44 @@ class Transfer:
         own, amounts, states, d = self._split(theta)
         if max(map(self.channel.radius, own)) > 1 + 1 / len(self.y):
             return np.full(len(self.y), np.inf)
-        self.w = (
-            self.y - sum(map(self._run, own, self.u, states)) - sum(map(np.multiply, amounts, self.fixed))
-        )
+        self.runs = list(map(self._run, own, self.u, states))
+        self.w = self.y - sum(run.total for run in self.runs) - sum(map(np.multiply, amounts, self.fixed))
         return convolve(monic(d), self.w) + self.blank
 
     def jacobian(self, theta: Array, linear: bool = False) -> Lagged:
-        """With `linear`, the columns of the poles and the dead times are left at zero."""
-        channel, (own, _, states, d) = self.channel, self._split(theta)
-        n, rate, nothing = channel.order, channel.rate, np.zeros(len(self.y))
-        signals, pulses = [], []
-        for values, u, state in zip(own, self.u, states, strict=True):
+        """At the θ that `residuals` saw last. With `linear`, the columns of poles and dead times are zero."""
+        (own, _, states, d), n, rate = self._split(theta), self.channel.order, self.channel.rate
+        signals: list[Array] = []
+        pulses: list[tuple[Array, int]] = []
+        for values, u, state, run in zip(own, self.u, states, self.runs, strict=True):
             pace = max((np.abs(values[:n]) ** (1 / np.arange(1, n + 1))).max(), rate / len(u))
-            sizes = [
-                *np.maximum(np.abs(values[:n]), 1e-3 * pace ** np.arange(1.0, n + 1)),
-                *[0] * (channel.zeros + 1),
-                1 / rate,
-            ]
-            for k, move in enumerate(np.eye(channel.size)):
-                if not sizes[k]:  # the output is linear in b
-                    unit = np.concatenate(
-                        [values[:n], move[n : n + channel.zeros + 1], values[n + channel.zeros + 1 :]]
-                    )
-                    signals.append(self._run(unit, u, 0 * state))
-                elif linear:
-                    signals.append(nothing)
-                else:
-                    step = 1e-5 * sizes[k]
-                    signals.append(
-                        (
-                            self._run(values + step * move, u, state)
-                            - self._run(values - step * move, u, state)
-                        )
-                        / (2 * step)
-                    )
-            phi = self._sampled(values)[0]
+            steps = dict(enumerate(STEP * np.maximum(np.abs(values[:n]), 1e-2 * pace ** np.arange(1.0, n + 1))))
+            steps |= {len(values) - 1: STEP * 10 / rate} if self.channel.estimated else {}
+            slopes = np.zeros((len(steps), len(u)))
+            for slope, (k, step) in zip(slopes, steps.items(), strict=True) if not linear else ():
+                slope[:] = (self._run(values + step * np.eye(len(values))[k], u, state).total - run.total) / step
+            signals += [*slopes[:n], *run.parts, *slopes[n:]]
             push = np.full((len(u), n), TINY)
             push[0, -1] = 1
-            pulses += [
-                (convolve(monic(d), column), k)
-                for k in self.kicks
-                for column in recur(np.array([np.eye(n), -phi.T]), push).T
-            ]
-        columns = [(convolve(monic(d), signal), 0) for signal in (*signals, *self.fixed)]
+            responses = [convolve(monic(d), one) for one in recur(np.array([np.eye(n), -run.phi.T]), push).T]
+            pulses += [(response, k) for k in self.kicks for response in responses]
+        columns = [(convolve(monic(d), signal) if self.nd else signal, 0) for signal in (*signals, *self.fixed)]
         return Lagged([*columns, *pulses, *[(-self.w, k + 1) for k in range(self.nd)]], len(self.y))
 
     def minimise(self, guesses: list[Array], iterations: int) -> Estimate:
-        """The best minimum from the two most promising `guesses` at the poles and dead times."""
+        """The minimum from the most promising of the `guesses` at the poles and dead times."""
         size, setting = self.channel.size, self.setting
         low = np.full(self.cuts[-1] + self.nd, -np.inf)
         if self.channel.estimated:
             low[size - 1 : self.cuts[0] : size] = 0.0
         criterion = replace(setting.criterion_of(self.output), penalty=np.eye(self.cuts[0], len(low)))
-        starts = sorted(map(self._complete, guesses), key=lambda pair: pair[0])
-        found = [
-            solve(
-                self.residuals,
-                self.jacobian,
-                theta,
-                criterion,
-                bounds=(low, np.inf),
-                coloured=not self.nd,
-                **ending(len(self.y), iterations) | {"rank": 1e-9},
-            )
-            for cost, theta in starts[:2]
-            if math.isfinite(cost)
-        ]
-        if not found:
-            raise FitError(
-                "No stable starting model was found; try other orders, or armax for an unstable plant."
-            )
-        return self._reported(min(found, key=lambda one: one.cost))
+        cost, theta = min(map(self._complete, guesses), key=lambda pair: pair[0])
+        if not math.isfinite(cost):
+            raise FitError("No stable starting model was found; try other orders, or armax for an unstable plant.")
+        finish = ending(len(self.y), iterations) | {"rank": 1e-9}
+        return self._reported(
+            solve(self.residuals, self.jacobian, theta, criterion, bounds=(low, np.inf), coloured=not self.nd, **finish)
+        )
 
     def _complete(self, guess: Array) -> tuple[float, Array]:
         """The least squared error with these poles and dead times, and the θ that has it."""
@@ -157,19 +134,18 @@ class Transfer:
         own, amounts, states, d = np.split(theta, self.cuts)
         return own.reshape(len(self.u), -1), amounts, states.reshape(len(self.u), len(self.kicks), -1), d
 
-    def _sampled(self, values: Array) -> tuple[Array, Array, Array, Array, int]:
+    def _run(self, values: Array, u: Array, states: Array) -> _Run:
+        """G u plus the transients from `states`, which are seen through the last state and so need no b."""
         b, a, delay = self.channel.channel(values, 0, 0)
-        return self.channel.sampled(b, a, delay, math.floor(delay * self.channel.rate))
-
-    def _run(self, values: Array, u: Array, states: Array) -> Array:
-        """G u, plus the transients from `states`. They are seen through the last state, and so do not depend on b."""
-        phi, gamma, c, direct, first = self._sampled(values)
+        phi, gamma, c, direct, first = self.channel.sampled(a, delay, math.floor(delay * self.channel.rate))
         n, ahead = len(phi), max(-first, 0)
         signal = np.append(u, np.zeros(ahead))
-        push = np.full((len(u), n, 2 if states.any() else 1), TINY)
+        push = np.full((2 if states.any() else 1, len(u), n), TINY)
         for k, taps in enumerate(gamma.T):
-            push[:, k, 0] += convolve(taps, signal, first + ahead + 1)[ahead:]
-        if states.any():
-            push[self.kicks, :, 1] = states
-        x = recur(np.array([np.eye(n), -phi]), push)
-        return x[:, :, 0] @ c + convolve(direct, signal, first + ahead)[ahead:] + x[:, -1, 1:].sum(axis=1)
+            push[0, :, k] += convolve(taps, signal, first + ahead + 1)[ahead:]
+        push[1:, self.kicks] = states
+        x = recur(np.array([np.eye(n), -phi]), push.transpose(1, 2, 0))
+        parts = c @ x[:, :, 0].T
+        if direct.any():
+            parts[0] += convolve(direct[0], signal, first + ahead)[ahead:]
+        return _Run(b @ parts + x[:, -1, 1:].sum(axis=1), parts, phi)

@@ -200,8 +200,8 @@ def _expect_points(generator: Generator, query: str, points: int) -> None:
 
 def _stored_length(read: Callable[[int], bytes]) -> int:
     head = b""
-    while not head.endswith(b"WAVEDATA,") and len(head) < 200:
-        head += read(1)
+    while not head.endswith(b"WAVEDATA,") and len(head) < 200 and (byte := read(1)):
+        head += byte
     found = re.search(rb"LENGTH, *(\d{1,8})B.*WAVEDATA,$", head)
     if not found:
         raise Fault("corrupt_block", f"the stored waveform was due, and {head[:60]!r} came.")

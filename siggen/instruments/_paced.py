@@ -18,7 +18,7 @@ from siggen.instruments._waveform import Waveform
 _FIELD = re.compile(r"\{(value|channel)(?::(\.\d{1,2}[feg]))?\}")
 _FASTEST = 200.0  # commands a second
 _NAP = 0.005  # seconds; the other device of a pair is served at least this often
-_LATE = 0.1  # the share of a sample by which a reading may lead its instant unflagged
+_LATE = 0.1  # the share of a sample by which a reading or a setting may miss its instant unflagged
 
 
 class Talker(NamedTuple):
@@ -141,6 +141,8 @@ class Paced(Source, Recorder):
             self._set(
                 np.array([grid.values(grid.codes(v)) for grid, v in zip(self._grids, volts, strict=True)])
             )
+            if not self._meter and (self._clock.now() - instant) * rate > _LATE:
+                self._host.flag("The host set some samples over a tenth of a sample late; lower the rate.")
         self._tick += 1
         if not self._meter:
             return None

@@ -26,7 +26,7 @@ class Filter(NamedTuple):
         return float(self.b.sum() / (self.denominator.sum() or _TINY))
 
     def __call__(self, x: Array, kicks: Array | None = None, first: int = 0) -> Array:
-        """The response from rest. `kicks` enter behind the numerator from sample `first`: an initial state."""
+        """The response from rest. `kicks`, an initial state, enter behind the numerator at `first`."""
         push = convolve(self.b, x) + _TINY
         if kicks is not None:
             push[first : first + len(kicks)] += kicks[: max(len(x) - first, 0)]
@@ -130,7 +130,7 @@ class Blocks:
         if self.before:
             moves = lags(first, u - self.centre, len(first.b), self.nk) + lags(first, -v, len(first.f), 1)
             rows += [last(bend * move) for move in moves]
-        rows += map(last, self.curve(v, np.eye(len(self.g))).T)
+        rows += [last(shape) for shape in self.curve(v, np.eye(len(self.g))).T]
         if self.after:
             w = self.curve(v)
             z = last(w, state[len(first.f) :], self.settled[1])

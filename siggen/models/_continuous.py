@@ -74,15 +74,15 @@ class Continuous(Linear):
             own[-1] if self.estimated else self.delays[k],
         )
 
-    def sampled(self, b: Any, a: Any, delay: Any, whole: int, xp: Any = np) -> tuple[Any, Any, Any, Any, int]:
-        """(Φ, Γ, C, D, first) of x⁺ = Φ x + Σ Γ[i] u[k − first − i], y = C x + Σ D[i] u[k − first − i].
+    def sampled(self, a: Any, delay: Any, whole: int, xp: Any = np) -> tuple[Any, Any, Any, Any, int]:
+        """(Φ, Γ, C, D, first) of x⁺ = Φ x + Σ Γ[i] u[k − first − i], y = b (C x + Σ D[:, i] u[k − first − i]).
 
         `whole` is the number of whole samples in the dead time.
         """
         n, (ahead, W) = self.order, interpolation(self.hold)
         # Time is counted in samples, and the states are scaled by the mean pole, to keep the matrices tame.
         a = a / self.rate ** np.arange(1.0, n + 1)
-        b = xp.concatenate([xp.zeros(n - self.zeros), b]) / self.rate ** np.arange(n + 1.0)
+        b = np.diag(self.rate ** -np.arange(n + 1.0))[n - self.zeros :]  # one row for each coefficient
         pace = xp.max((xp.abs(a) + 1e-6 ** np.arange(1.0, n + 1)) ** (1 / np.arange(1, n + 1)))
         powers = pace ** np.arange(n)
         A = xp.concatenate([-(a / powers)[None], pace * np.eye(n - 1, n)])
@@ -93,13 +93,10 @@ class Continuous(Linear):
         part = delay * self.rate - whole
         early, late = _exponential(joint * part, xp), _exponential(joint * (1 - part), xp)
         resumed = late[n:, n:] @ W  # the earlier interval's polynomial, at the instant where it is taken up
-
-        def both(newer: Any, older: Any) -> Any:
-            return xp.pad(newer, ((0, 1), (0, 0))) + xp.pad(older, ((1, 0), (0, 0)))
-
-        gamma = both((late[:n, n:] @ W).T, (late[:n, :n] @ early[:n, n:] @ resumed).T)
-        direct = b[0] * both((part <= 0) * W[:1].T, (part > 0) * resumed[:1].T)[:, 0]
-        return late[:n, :n] @ early[:n, :n], gamma, (b[1:] - b[0] * a) / powers, direct, whole - ahead
+        newer, older = np.eye(W.shape[1] + 1)[:, :-1], np.eye(W.shape[1] + 1)[:, 1:]
+        gamma = newer @ (late[:n, n:] @ W).T + older @ (late[:n, :n] @ early[:n, n:] @ resumed).T
+        direct = b[:, :1] * xp.where(part > 0, older @ resumed[0], newer @ W[0])
+        return late[:n, :n] @ early[:n, :n], gamma, (b[:, 1:] - b[:, :1] * a) / powers, direct, whole - ahead
 
     def system(self, theta: Array) -> System:
         n, pairs = self.order, list(np.ndindex(self.outputs, self.inputs))
@@ -108,11 +105,12 @@ class Continuous(Linear):
         P, E = np.zeros((2, size, size)), np.zeros((2, size, self.outputs))
         P[0], E[0, inner:] = np.eye(size), np.eye(self.outputs)
         channels = [self.channel(theta, i, j) for i, j in pairs]
-        parts = [self.sampled(b, a, delay, math.floor(delay * self.rate)) for b, a, delay in channels]
+        parts = [self.sampled(a, delay, math.floor(delay * self.rate)) for _, a, delay in channels]
         firsts = np.reshape([part[-1] for part in parts], (self.outputs, self.inputs))
         taps = len(parts[0][1])
         U = [(int(first.min()), np.zeros((np.ptp(first) + taps + 1, size))) for first in firsts.T]
         for k, ((i, j), (phi, gamma, c, direct, first)) in enumerate(zip(pairs, parts, strict=True)):
+            c, direct = channels[k][0] @ c, channels[k][0] @ direct
             states, lags = slice(k * n, (k + 1) * n), U[j][1][first - U[j][0] :]
             P[1, states, states], P[0, inner + i, states] = -phi, -c
             lags[1 : taps + 1, states], lags[:taps, inner + i] = gamma, direct
@@ -128,12 +126,13 @@ class Continuous(Linear):
         total = sum(self.order + whole + 1 for whole in wholes)
         rows, C, first = [], xp.zeros(()), 0
         for (i, j), whole in zip(np.ndindex(self.outputs, self.inputs), wholes, strict=True):
-            phi, gamma, c, direct, _ = held.sampled(*self.channel(theta, i, j), whole, xp)
+            b, a, delay = self.channel(theta, i, j)
+            phi, gamma, c, direct, _ = held.sampled(a, delay, whole, xp)
             picks = np.eye(total + self.inputs)  # each picks one entry of (x, u)
             states = picks[first : first + self.order]
             past = picks[[total + j, *range(first + self.order, first + self.order + whole + 1)]]
             rows += [phi @ states + gamma.T @ past[-2:], past[:-1]]
-            C = C + xp.outer(np.eye(self.outputs)[i], c @ states + direct @ past[-2:])
+            C = C + xp.outer(np.eye(self.outputs)[i], b @ (c @ states + direct @ past[-2:]))
             first += self.order + whole + 1
         (A, B), (C, D) = (xp.split(matrix, [total], axis=1) for matrix in (xp.concatenate(rows), C))
         return A, B, C, D, xp.zeros((total, self.outputs))

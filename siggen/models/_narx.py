@@ -15,7 +15,7 @@ Term: TypeAlias = tuple[Factor, ...]  # sorted factors; none for the constant
 
 
 def products(terms: Sequence[Term], signals: Array, first: int) -> Array:
-    """Each term from sample `first` on, for `signals` of shape (channels, samples): (terms, samples − first)."""
+    """Each term from sample `first` on, for `signals` (channels, samples): (terms, samples − first)."""
     end = signals.shape[1]
     values, known = np.empty((len(terms), end - first)), {term: i for i, term in enumerate(terms)}
     for i, term in enumerate(terms):
@@ -88,9 +88,9 @@ class Narx:
         return signals
 
     def respond(self, theta: Array, signals: Array, first: int, forcing: Array) -> Array:
-        """How the free run `signals` changes with each of `forcing` (changes, samples, outputs), which is used up.
+        """How the free run `signals` moves with each `forcing` (count, samples, outputs), overwriting it.
 
-        It solves δy[k] = Σ ∂f/∂y[k − j] δy[k − j] + forcing[k] from sample `first`, a banded triangular system.
+        It solves δy[k] = Σ ∂f/∂y[k − j] δy[k − j] + forcing[k] from sample `first`, a banded system.
         """
         if not self.memory:
             return forcing

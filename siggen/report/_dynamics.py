@@ -34,7 +34,7 @@ def bode(subject: Subject) -> Iterator[Block]:
     else:
         hertz = np.geomspace(fit.rate / np.clip(fit.samples, 100, 1e5), 0.499 * fit.rate, 400)
         band = fit.band_of(lambda theta: linear.response(theta, hertz))
-        curves.append(plots.Response(fit.label, hertz, band.value, band.width / 2**0.5))
+        curves.append(plots.Response("model", hertz, band.value, band.width / 2**0.5))
         caption = f"The model's response with its 95% band{measured}.{_about(subject)}"
     if curves:
         names, few = fit or subject.longest, slice(MOST_CHANNELS)

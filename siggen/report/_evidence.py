@@ -1,6 +1,7 @@
 """The sections that show how well the fit agrees with its data, and how well the data pin it down."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -33,6 +34,7 @@ def response(subject: Subject) -> Iterator[Block]:
         shown = fit.validate(data if whole else data[:MOST_SIMULATED])
         part = "" if whole else f"the first {MOST_SIMULATED:,} samples of "
         caption = f"The free run on {part}the data that were fitted.{which}"
+    shown = replace(shown, model=replace(shown.model, orders={}))  # many orders would overfill the legend
     yield picture(shown.plot(), caption + peaks)
     if len(shown.data) > 4 * CLOSE_UP:
         yield _close_up(shown)

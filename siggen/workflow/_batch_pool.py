@@ -80,7 +80,7 @@ def spread(
 
     def replace(lane: _Lane, error: BaseException) -> None:
         if lane.renew is None:
-            raise SiggenError(f"The workers were lost ({type(error).__name__}: {error}).") from error
+            raise SiggenError(f"The workers or their scheduler were lost: {error!r}.") from error
         running, *queued = lane.tasks.values()
         waiting.extendleft(queued)
         if running in suspects:

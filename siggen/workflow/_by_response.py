@@ -16,7 +16,8 @@ from siggen.workflow import _stage
 from siggen.workflow._ledger import Ledger
 from siggen.workflow._probes import Prober, Unanswered
 
-MOST_ROUNDS = 40  # without a budget
+MOST_ROUNDS = 100  # without a budget
+_DOUBT = 1e-4  # the p-value below which the residuals are taken to depend on the input
 _DEPTH = 0.1  # of the response's peak: where the band ends, and below which errors are judged against this
 _LONGEST = 16_384  # samples a round
 
@@ -51,7 +52,7 @@ class ByResponse:
             "paths": [str(run.folder) for run in runs],
             "model": "tf",
             "validate": 0,
-            "settings": self.settings,
+            "settings": self.orders,
         }
 
     def pursue(self) -> tuple[str, str]:
@@ -84,7 +85,7 @@ class ByResponse:
         low, high = self.layout["band"] or (0.0, 0.4 * self.rate)
         self.grid = np.geomspace(max(low, self.rate / self.samples), high if band else min(high, top), 60)
         self.lines = (low, min(high, 2 * self.grid[-1]))
-        self.guide, self.first, self.share = rough, len(self.ledger.runs), math.nan
+        self.guide, self.first = rough, len(self.ledger.runs)
         noise, self.level = float(np.nanstd(prober.silence)), float(np.nanmean(prober.silence))
         notes = [
             f"The probes show noise of {noise:.3g} and a bandwidth of about {bandwidth:.3g} Hz"
@@ -109,42 +110,62 @@ class ByResponse:
 
     def _refine(self) -> tuple[str, str]:
         ledger, wanted = self.ledger, self.precision["response"]
-        self.errors, worst = np.ones(len(self.grid)), math.inf
+        self.errors, worst, doubts = np.ones(len(self.grid)), wanted, 0
         while True:
             done = len(ledger.runs) - self.first
-            for _ in range(
-                int(np.clip(done * ((worst / wanted) ** 2 - 1) / 2, 1, max(done // 2, 1))) if done else 1
-            ):
+            for _ in range(int(np.clip(done * ((worst / wanted) ** 2 - 1) / 2, 1, max(done // 2, 1)))):
                 ledger.play(self._signal)
-            worst = self._refit()
-            if worst <= wanted and done and not ledger.stored:
-                return "reached", (
-                    f"The frequency response is known to {100 * wanted:g}% from {self.grid[0]:.3g} to "
-                    f"{self.grid[-1]:.3g} Hz, after {len(ledger.runs)} runs and "
-                    f"{ledger.seconds:.4g} s on the bench."
+            worst = self._refit(wanted)
+            doubts = doubts + 1 if self.fit.tests.independence.min() < _DOUBT else 0
+            if ledger.stored:
+                continue
+            if doubts > 2:
+                return "misfit", (
+                    "Stopped: a linear model does not fit, and no precision is claimed. Its "
+                    "residuals depend on "
+                    "the input; try a smaller input, or 'siggen fit' on the rounds for a nonlinear model."
                 )
-            if math.isinf(ledger.budget) and done >= MOST_ROUNDS:
+            if worst <= wanted and done and not doubts:
+                return "reached", self._reached(wanted)
+            if math.isinf(ledger.budget) and done > 3 and done * (worst / wanted) ** 2 > MOST_ROUNDS:
                 return "limited", (
-                    f"Stopped: {done + 1} rounds gave {100 * worst:.2g}%; ask for less, allow a "
-                    "larger input, "
-                    "or give a budget."
+                    f"Stopped at {100 * worst:.2g}%: the precision would take about "
+                    f"{(worst / wanted) ** 2:.2g} times as long. Ask for less, allow a larger "
+                    "input, or give a budget."
                 )
 
-    def _refit(self) -> float:
-        """Fit all rounds. The error counts what one more pole and zero would change, since the order is
-        a guess.
+    def _reached(self, wanted: float) -> str:
+        excess = self.fit.noise[0] / max(self.findings["noise"], 1e-300)
+        distorted = f" It holds for inputs of this size only: the residuals are {excess:.2g} times the noise."
+        return (
+            f"The frequency response is known to {100 * wanted:g}% from {self.grid[0]:.3g} to "
+            f"{self.grid[-1]:.3g} Hz, "
+            f"after {len(self.ledger.runs)} runs and {self.ledger.seconds:.4g} s on the "
+            f"bench.{distorted * bool(excess > 2)}"
+        )
+
+    def _refit(self, wanted: float) -> float:
+        """Fit all rounds, and return the largest relative error in the band.
+
+        The orders are chosen anew before any verdict, for more data can show more dynamics.
         """
         progress.report(f"Round {len(self.ledger.runs)}: fitting")
         data = [run.data for run in self.ledger.runs[self.first :]]
-        self.settings: dict[str, Any] = {}
-        self.fit = self.guide = identify.tf(data)
-        response = self.fit.response(self.grid)
-        size = self._size(response.value, self.grid)
-        self.errors = self._size(response.std, self.grid) / np.maximum(size, _DEPTH * size.max())
+        with progress.listening(None):
+            self.fit = self.fit and self.fit.refit(data)
+            self.orders = self.fit and dict(self.fit.orders)
+            if not self.fit or self._errors().max() <= wanted or not self.fit.tests.uncorrelated:
+                self.fit, self.orders = identify.tf(data), {}
+        self.errors = self._errors()
         worst = float(self.errors.max())
         where = {"round": len(self.ledger.runs), "seconds": self.ledger.seconds}
         self.rounds.append({**where, "worst": worst, "relative": {"response": worst}})
         return worst
+
+    def _errors(self) -> Array:
+        response = self.fit.response(self.grid)
+        size = self._size(response.value, self.grid)
+        return self._size(response.std, self.grid) / np.maximum(size, _DEPTH * size.max())
 
     def _size(self, response: Array, frequencies: Array) -> Array:
         """The magnitude, with an integrator's slope taken out."""
@@ -157,11 +178,12 @@ class ByResponse:
             return self._multisine(prober.best.share)
         if self.fit is None:  # the probes' model is good for its largest gain at most
             gain = np.abs(self.guide.response(self.grid).value).max() * abs(prober.reach)
-            self.share = 0.3 * prober.headroom(self.level + gain * np.array([-1, 1]), self.level)
+            share = 0.3 * prober.headroom(self.level + gain * np.array([-1, 1]), self.level)
         else:
             last = self.ledger.runs[-1]
-            self.share = 2 * np.abs(last.signal.values - self.bench.rest).max() / abs(prober.reach)
-        signal = self._multisine(share := min(self.share, prober.best.share))
+            share = 2 * np.abs(last.signal.values - self.bench.rest).max() / abs(prober.reach)
+        share = min(share, prober.best.share)
+        signal = self._multisine(share)
         if self.fit is not None:
             unplayed = last.data.replace(u=signal.values, y=np.zeros(len(signal)), period=None, times=None)
             predicted = self.fit.simulate(unplayed)[:, 0]

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from siggen import plots
+from siggen import plots, workflow
 from siggen.core.checks import choice, positive, whole
 from siggen.core.errors import InputError
 from siggen.core.run import Run
@@ -152,15 +152,15 @@ def campaign(
     result = Campaign(strategy.fit, tuple(ledger.runs), status, verdict, *found)
     if result.fit is not None and result.folder is not None:
         Analysis(result.fit, None, strategy.options()).save(result.folder, campaign=result.summary())
+        workflow.report(result.folder, result.folder / "report.html", model)
     return result
 
 
 def campaign_of(plan: Plan, out: Place | None = None, **options: Any) -> Campaign:
-    """The campaign that an experiment file describes, with `options` in place of the file's."""
-    for key in plan.campaign:
-        choice(key, "key in [campaign]:", ("precision", "budget"))
+    """The campaign that an experiment file describes, with `options` in place of the file's.
+
+    It chooses its own signals and fits, so the kind of signal with its options, and [fit], play no part.
+    """
     designed = {key: value for key, value in plan.design.items() if key in _FROM_DESIGN}
-    for key in plan.design.keys() - designed.keys() if "kind" not in plan.design else ():
-        choice(key, "key in [design] for a campaign:", _FROM_DESIGN)
     out = _stage.new_folder("campaign") if out is None else out
     return campaign(plan.bench, plan.resolved_model(), out=out, **designed | plan.campaign | options)

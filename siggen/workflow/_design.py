@@ -8,7 +8,7 @@ from siggen.core.checks import choice
 from siggen.core.errors import InputError
 from siggen.core.limits import Limits
 from siggen.core.signal import Signal
-from siggen.workflow._options import call
+from siggen.workflow._options import call, keywords
 
 GUIDED = ("invariant", "optimal")
 KINDS = (
@@ -45,6 +45,12 @@ def make_signal(
         span = Limits.of(options.pop("keep"))
         given["keep"] = [design.Keep(span.low, span.high)]
     return call(designer, given, options)
+
+
+def design_keys() -> list[str]:
+    """Every name that `make_signal` takes for some kind."""
+    own = (name for kind in KINDS for name in keywords(getattr(design, kind)) if name != "model")
+    return list(dict.fromkeys(["kind", *own, *_FURTHER_LIMITS]))
 
 
 def narrowed(limits: Any, options: dict[str, Any]) -> Limits:

@@ -55,6 +55,7 @@ class Analysis(Printed):
     fit: Any
     validation: HeldBack | None
     options: Mapping[str, Any]
+    ranking: str = ""  # how `auto` chose, on the part that was not held back
 
     def to_dict(self) -> dict[str, Any]:
         fit, validation = self.fit, self.validation and self.validation.to_dict()
@@ -71,7 +72,7 @@ class Analysis(Printed):
             return f"{self.fit}\n\nNothing was held back, so this fit is not validated."
         share = self.options.get("validate")
         source = f"the last {share:.0%}, with a fit that never saw it" if share else "a fresh signal"
-        return f"{self.fit}\n\nValidation on {source}:\n{self.validation}"
+        return f"{self.ranking}\n\n{self.fit}\n\nValidation on {source}:\n{self.validation}".lstrip()
 
     def plot(self, path: Place | None = None) -> Any:
         """Measured against simulated output, on the validation record where there is one."""
@@ -138,4 +139,4 @@ def fit_files(
         )
     first = fit_data([one[:cut] for one, cut in zip(records, cuts, strict=True)], model, settings)
     unseen = HeldBack(tuple(first.validate(one, cut) for one, cut in zip(records, cuts, strict=True)))
-    return Analysis(first.refit(records), unseen, options)
+    return Analysis(first.refit(records), unseen, options, first.remarks[0] if model == "auto" else "")

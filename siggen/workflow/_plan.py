@@ -9,6 +9,7 @@ from typing import Any
 from siggen.core.checks import choice
 from siggen.core.errors import InputError
 from siggen.core.toml import read_toml
+from siggen.workflow._design import design_keys
 from siggen.workflow._model import resolve_model
 
 Place = str | os.PathLike[str]
@@ -54,6 +55,9 @@ def read_plan(path: Place | None) -> Plan:
             )
         if is_table and key != "params":
             given[key] = _lowered(value)
+    for table, known in (("campaign", ("precision", "budget")), ("design", design_keys())):
+        for key in given.get(table, ()):
+            choice(key, f"key in [{table}] of {path}:", known)
     if "bench" not in given:
         raise InputError(
             f'{path} names no bench; add bench = "bench.toml", or "sim:PLANT", above its first table.'

@@ -108,9 +108,9 @@ class Prober:
             # A probe that lasts four times as long can move a mass sixteen times as far.
             share = last.share * min(1.0, self._spare(last) / (1.5 * _SLOWER**2)) if last.seen else _SMALLEST
         self.integrates = not self.banded and not last.returned
-        if ladder[0].share > 2 * _SMALLEST:
-            ladder.insert(0, self._probe(rate, _SMALLEST))
-        self._judge(self._climb(rate, ladder, math.inf))
+        below = [ladder[0].share / 4**k for k in (2, 1)]
+        smaller = [self._probe(rate, share) for share in below if share >= _SMALLEST]
+        self._judge(self._climb(rate, smaller + ladder, math.inf))
 
     def _listen(self) -> None:
         """A silent record, at the fastest rate that the bench takes."""

@@ -1,21 +1,20 @@
 """Design, play, fit and validate, in one go."""
 
 import os
-import secrets
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from siggen import identify, models, storage
+from siggen import design, identify, models, storage, workflow
 from siggen.core import progress
 from siggen.core.checks import positive, whole
 from siggen.core.errors import InputError
 from siggen.core.run import Run
 from siggen.core.text import table
 from siggen.workflow import _stage
-from siggen.workflow._design import GUIDED, make_signal
+from siggen.workflow._design import KINDS, make_signal
 from siggen.workflow._fit import Analysis, fit_files
-from siggen.workflow._options import require_known
+from siggen.workflow._options import keywords, require_known
 from siggen.workflow._plan import Plan
 
 VALIDATION = "validation"
@@ -34,7 +33,7 @@ class Outcome:
         return self.analysis.to_dict() | truth | {"folder": self.run.folder, "flags": self.run.flags}
 
     def __str__(self) -> str:
-        where = f"The run, its validation, the fit and its plot (fit.png) are in {self.run.folder}"
+        where = f"The run, its validation, fit.png and report.html are in {self.run.folder}"
         parts = [str(self.analysis), against_truth(self.analysis.fit, self.truth), *self.run.flags, where]
         return "\n\n".join(filter(None, parts))
 
@@ -73,6 +72,7 @@ def run(plan: Plan, out: str | os.PathLike[str] | None = None) -> Outcome:
         bench.play(fresh, out=folder / VALIDATION)
     analysis = fit_files([folder], model, against=VALIDATION, settings=plan.fit)
     analysis.save(folder)
+    workflow.report(folder, folder / "report.html", None if isinstance(model, str) else model)
     return Outcome(played, analysis, bench.truth)
 
 
@@ -88,21 +88,15 @@ def _signals(plan: Plan, model: Any, bench: Any) -> tuple[Any, Any]:
     if guided or "keep" in plan.design:
         shared["keep"] = _stage.kept_inside(room)
     shared |= {name: options.pop(name) for name in ("periods", "ramp", "operating_point") if name in options}
-    clock = {} if shared["band"] else {"clock": options.get("clock", max(1, samples // 100))}
-    if kind in (*GUIDED, "prbs", "aprbs", "noise", "multisine"):
-        options.setdefault("seed", 0 if plan == Plan(plan.bench, plan.model) else secrets.randbits(32))
-        seed = whole(options["seed"], "seed", 0) + 1
-    else:
-        seed = whole(options.pop("seed", 0), "seed", 0) + 1
-    signal = make_signal(
-        kind,
-        samples,
-        rate,
-        limits,
-        model,
-        **shared,
-        **(clock if "kind" not in plan.design and not guided else {}) | options,
-    )
+    seed = whole(options.pop("seed", 0), "seed", 0)
+    if kind in KINDS and "seed" in keywords(getattr(design, kind)):
+        options["seed"] = seed
     # A loose draw visits other levels and speeds than the first signal, and so is a harder test.
-    other = ("invariant", {"focus": 1}) if guided else ("aprbs", clock)
-    return signal, make_signal(other[0], samples, rate, limits, model, seed=seed, **shared, **other[1])
+    other, loose = ("invariant", {"focus": 1}) if guided else ("aprbs", {})
+    if not guided and shared["band"] is None:
+        loose["clock"] = options.get("clock", max(1, samples // 100))
+        options = loose | options if kind == other else options
+    return (
+        make_signal(kind, samples, rate, limits, model, **shared, **options),
+        make_signal(other, samples, rate, limits, model, seed=seed + 1, **shared, **loose),
+    )

@@ -114,3 +114,14 @@ def test_a_sound_cards_filter_does_not_overshoot_a_held_signal(ratio):
     analogue = np.fft.irfft(np.fft.rfft(frames), 16 * 700) * 16
     assert 0.999 < np.abs(analogue).max() < 1.0005
     assert frames.sum() / ratio == pytest.approx(1, abs=1e-4)
+
+
+def test_the_fuzzers_target(script):
+    parse = script("study_fuzz").parse
+
+    @given(st.binary(max_size=300))
+    @example(b"")  # a finding: the head of a Siglent's stored waveform was awaited for ever
+    def check(data):
+        parse(data)
+
+    check()

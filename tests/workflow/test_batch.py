@@ -208,6 +208,6 @@ def test_a_lost_executor_stops_the_batch_with_a_reason(line):
 
     with (
         ThreadPoolExecutor(1, initializer=fail) as broken,
-        pytest.raises(SiggenError, match="workers were lost"),
+        pytest.raises(SiggenError, match="were lost"),
     ):
         workflow.fit_each("runs", **ARX, executor=broken)

@@ -19,6 +19,7 @@ from siggen.simulators._plant import Dynamics
 from siggen.simulators._rig import FULL_SCALE, Rig
 
 _KEYSIGHT_FRAMES = 200  # a sample
+_EDGE_FRAMES = 6  # by which a sound card's first edge starts early
 
 
 def bench(model: Any, params: Mapping[str, float], limits: Any = (-1, 1), **options: Any) -> "SimulatedBench":
@@ -66,8 +67,6 @@ class SimulatedBench(Bench):
         self._x = self._x_after = dynamics.x0
         if self.options.pace == "fast" and self.options.operating_point is None:
             self.pause = self.options.pause
-        if self.pause is not None:
-            self.pause = math.inf if self.options.pause is None else self.options.pause
         try:
             setup = setup_from(self.rig.document)
             if self.options.range != "probe":
@@ -122,10 +121,8 @@ class SimulatedBench(Bench):
         plant = self.rig.plant
         plant.origin, plant.duration = self.clock.now() + capture.lead, capture.signal.duration
         if self.pause is not None:
-            edge = (
-                6 / self.source.rate if isinstance(self.source, Card) else 0
-            )  # a card's first edge starts early
-            plant.restart(plant.origin - edge, self._x)
+            early = _EDGE_FRAMES / self.source.rate if isinstance(self.source, Card) else 0
+            plant.restart(plant.origin - early, self._x)
             self._x = self._x_after
 
     def _frames_a_sample(self, signal: Signal) -> float:
@@ -146,10 +143,8 @@ class SimulatedBench(Bench):
         dynamics, pause = self.rig.plant.dynamics, self.pause
         x = self.rig.plant.state if pause is None else self._x
         factor = 4 if len(signal) <= 100_000 else 1
-        rate, dense = (
-            signal.rate * factor,
-            np.clip(signal.waveform(factor), -self.options.clip, self.options.clip),
-        )
+        rate, clip = signal.rate * factor, self.options.clip
+        dense = np.clip(signal.waveform(factor), -clip, clip)
         y, x = dynamics.respond(dense, rate, x, 0.0)
         tail = np.tile(self.rest, (len(dense) // 4 + 200, 1))
         later, _ = dynamics.respond(tail, rate, x, signal.duration)

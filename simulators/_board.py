@@ -43,10 +43,10 @@ class SimulatedBoard:
             *chunks, self._unread = (self._unread + data).split(b"\xc0")
             for chunk in filter(None, chunks):
                 self._take(chunk)
-        self._run()
         away = self._period is not None or (self._level != self._safe).any()
         if away and time.monotonic() - self._heard > self._patience:
             self._fail(_WATCHDOG)
+        self._run()
         if not silent:
             out, self._out = self._out, []
             yield from out
@@ -129,6 +129,7 @@ class SimulatedBoard:
             return None
         elif kind == b"G" and struct.unpack("<I", payload)[0] >= 2000 * self._inputs:
             self._period, self._next = struct.unpack("<I", payload)[0] * 1e-9, self.clock.now()
+            self._late = 0.0
             self.plant.edges.extend([self._next] * self._dac)
         else:
             raise ValueError
@@ -138,6 +139,7 @@ class SimulatedBoard:
         return self.plant.progress(self._next)
 
     def _run(self) -> None:
+        """The host is given as much more time as the simulation has been `_late` with its readings."""
         outputs, virtual = len(self._safe), isinstance(self.clock, VirtualClock)
         while self._period is not None:
             ready = len(self._queue) // outputs
@@ -145,13 +147,13 @@ class SimulatedBoard:
             if due <= 0:
                 return
             if not ready:
-                return self._fail(_UNDERRUN)
-            count = min(due, ready, _BATCH)
-            codes, self._queue = (
-                self._queue[: count * outputs].reshape(count, -1),
-                self._queue[count * outputs :],
-            )
-            self._tick(codes, self._period)
+                if self.clock.now() - self._next > self._late:
+                    self._fail(_UNDERRUN)
+                return
+            count, began = min(due, ready, _BATCH), self._next
+            codes, self._queue = np.split(self._queue, [count * outputs])
+            self._tick(codes.reshape(count, -1), self._period)
+            self._late = max(self._late, self.clock.now() - began)
             self._misbehave()
 
     def _tick(self, codes: np.ndarray, period: float) -> None:

@@ -27,6 +27,7 @@ class SimulatedGenerator(ScpiDevice):
     def declare(self) -> None:
         super().declare()
         self.defaults(output=False, load=50.0, function="SIN", amplitude=0.2, offset=0.0, frequency=1e3)
+        self.defaults(polarity="NORM")
         self.defaults(shape=_SINE, rate=4e4, burst=False, cycles=1.0, manual=False, idle="FPT", sync=True)
         self._driven: list[Any] = []
 
@@ -65,6 +66,7 @@ class SimulatedGenerator(ScpiDevice):
 
         self.setting(load, "load", self["load"], ohms, lambda value: f"{min(value, 9.9e37):+.6E}")
         self.switch(":OUTPut#[:STATe]", "output")
+        self.choice(":OUTPut#:POLarity", "polarity", "NORMal|INVerted")
         self.choice("[:SOURce#]:VOLTage:UNIT", "unit", "VPP")
         level = "[:SOURce#]:VOLTage[:LEVel][:IMMediate]"
         for pattern, name in ((f"{level}[:AMPLitude]", "amplitude"), (f"{level}:OFFSet", "offset")):
@@ -96,7 +98,17 @@ class SimulatedGenerator(ScpiDevice):
     def changed(self) -> None:
         """A change to anything that shapes the output ends a burst."""
         wired = range(1, self.plant.dynamics.inputs + 1)
-        names = ("output", "function", "amplitude", "offset", "burst", "idle", "frequency", "rate")
+        names = (
+            "output",
+            "function",
+            "amplitude",
+            "offset",
+            "burst",
+            "idle",
+            "frequency",
+            "rate",
+            "polarity",
+        )
         state = [(*(self[name, c] for name in names), id(self["shape", c]), self.waits(c)) for c in wired]
         if state != self._driven:
             self._driven = state
@@ -128,4 +140,5 @@ class SimulatedGenerator(ScpiDevice):
 
     def _volts(self, channel: int, shape: Array | float) -> Array:
         swing = self["amplitude", channel] / 2 * (self["function", channel] != "DC")
+        swing *= 1 if self["polarity", channel] == "NORM" else -1
         return self["output", channel] * (self["offset", channel] + swing * shape) / (1 + 50 / self.real_load)

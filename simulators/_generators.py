@@ -182,6 +182,8 @@ class SiglentSDG2082X(SimulatedGenerator):
                     self["mode", c] = "DDS"
             case "OUTP LOAD":
                 self["load", c] = math.inf if value.upper() == "HZ" else self.clamp(number(value), 50, 1e5)
+            case "OUTP PLRT":
+                self["polarity", c] = "NORM" if word(value, "NOR|INVT") == "NOR" else "INV"
             case "BSWV WVTP":
                 self["function", c] = word(value, "SINe|DC|ARB")
             case "BSWV AMP" | "BSWV OFST" | "WVDT AMPL" | "WVDT OFST":
@@ -216,8 +218,9 @@ class SiglentSDG2082X(SimulatedGenerator):
         wave = f"WVTP,{function},FRQ,{self['frequency', c]:g}HZ,{levels},PHSE,0"
         burst = f",TRSR,{self['trigger', c]},TIME,{self['cycles', c]:g},GATE_NCYC,NCYC,CARR,{wave}"
         load = "HZ" if self["load", c] == math.inf else f"{self['load', c]:g}"
+        polarity = "NOR" if self["polarity", c] == "NORM" else "INVT"
         return {
-            "OUTP": f"{state('output')},LOAD,{load},PLRT,NOR",
+            "OUTP": f"{state('output')},LOAD,{load},PLRT,{polarity}",
             "BSWV": wave,
             "ARWV": f"NAME,{self['arb', c]}.bin",
             "SRATE": f"MODE,{self['mode', c]}"

@@ -13,10 +13,12 @@ import numpy as np
 from siggen.bench import _checks, _devices, _exits, _ranging
 from siggen.bench._capture import Capture
 from siggen.bench._guard import TRIPS
+from siggen.bench._history import History
 from siggen.bench._settle import settle
 from siggen.bench._setup import Setup
+from siggen.core import progress
 from siggen.core.checks import Array, whole
-from siggen.core.errors import BenchError, InputError, SiggenError, StorageError
+from siggen.core.errors import BenchError, InputError, StorageError
 from siggen.core.run import Run
 from siggen.core.signal import Signal
 from siggen.instruments import Clock, Fault, Host, Request, Source, Waveform
@@ -42,7 +44,6 @@ class Bench:
     model: Any = None
     pause: float | None = None
     """The seconds that a simulated plant rests between plays; None where it runs on in `clock`'s time."""
-    pause: float | None = None  # seconds between plays, where those are fixed and not the clock's
 
     def __init__(self, setup: Setup, name: str, clock: Clock | None = None, audio: Any = None) -> None:
         self.setup, self.name, self.clock = setup, name, clock or Clock()
@@ -50,8 +51,8 @@ class Bench:
         self.tripped: Fault | None = None
         self.closed = False
         self._source: Source | None = None
-        self._level = setup.safe
-        self._writer: RunWriter | None = None
+        self._level, self._cut_off = setup.safe, False
+        self._history = History(self.limits, self.rest)
         self._lines: list[str] = []
         self._flags: list[str] = []
         self._stack = ExitStack()
@@ -108,21 +109,22 @@ class Bench:
         capture = self._admit(signal, periods, self._declared_ranges())
         with RunWriter(out, capture.signal, self._provenance()) as writer:
             try:
-                self._writer = writer
                 if ranges := self._approach(capture.signal, writer):
                     capture = self._admit(signal, periods, ranges)
                 if capture.played:
                     writer.set_played(capture.played)
+                self._prepare(capture.signal)
+                self._write_log(writer)
                 self._record(capture, writer)
+                self._write_log(writer)
+                return writer.finish(capture.data(writer))
             except BaseException as error:
                 if isinstance(error, Fault) and error.name in TRIPS:
                     self.tripped = error
                 self._make_safe(error)
                 with suppress(StorageError):
-                    self._write_log()
+                    self._write_log(writer)
                 raise
-            self._write_log()
-            return writer.finish(capture.data(writer))
 
     def reset(self) -> None:
         """Allow playing again after a trip, once its cause has been dealt with."""
@@ -169,19 +171,30 @@ class Bench:
         self.recorder.accept(Request(wave, ranges, plan.lead if self.source.has_sync else None))
         return Capture(self.setup, whole_signal, sources, played, plan.lead)
 
-    def _record(self, capture: Capture, writer: RunWriter) -> None:
+    def _prepare(self, signal: Signal) -> None:
+        if pause := self._history.pause(signal, self.clock.now()):
+            progress.report("Resting, to keep the RMS limit")
+            self.clock.sleep(pause)
+        progress.report("Playing", 0)  # a listener's first call may be slow, and would starve a stream
         self._watch()
         self.source.load()
         self.recorder.arm()
-        self._write_log()
+
+    def _record(self, capture: Capture, writer: RunWriter) -> None:
         self._cue(capture)
-        capture.record(self.source, self.recorder, self.clock, writer)
+        played = None
+        try:
+            capture.record(self.source, self.recorder, self.clock, writer)
+            played = capture.signal
+        finally:
+            self._history.add(played, self.clock.now())
         self._hold(self.rest)
 
     def _aside(self, signal: Signal, ranges: Ranges) -> Run:
         """A probe or a stretch of settling, which is no run of its own."""
         capture = self._admit(signal, 1, ranges)
         with RunWriter(None, signal) as writer:
+            self._prepare(signal)
             self._record(capture, writer)
             return writer.finish(capture.data(writer))
 
@@ -189,6 +202,8 @@ class Bench:
         """Reach the operating point and range the recorder. Returns the ranges, if that took any playing."""
         ranges, arriving = self._declared_ranges(), (self._level != self.rest).any()
         unknown = [i for i, span in enumerate(ranges) if span is _ranging.WIDE and not self.recorder.streams]
+        if self._cut_off:
+            self._hold(self._level)
         if arriving:
             self._ramp(self.rest)
         if waiting := arriving or self.setup.settle.every_run:
@@ -238,7 +253,7 @@ class Bench:
         self.source.rest(
             volts, self.setup.off_is_safe and (level == self.setup.safe).all() and not volts.any()
         )
-        self._level = level
+        self._level, self._cut_off = level, False
 
     def _ramp(self, level: Array) -> None:
         seconds = 0 if self.limits.slew is None else (np.abs(level - self._level) / self.limits.slew).max()
@@ -250,21 +265,23 @@ class Bench:
     def _make_safe(self, error: BaseException | None) -> None:
         if self._source is None:
             return
-        with _exits.shielded():
+        name, self._cut_off = self._source.identity, True
+        with _exits.shielded() as held_back:
             for _ in range(2):  # the first attempt may be the one to find the link broken
                 try:
                     self._source.rest(self.setup.volts(self.setup.safe), self.setup.off_is_safe)
-                    self._level = self.setup.safe
-                    return
-                except SiggenError as failure:
+                except Exception as failure:  # a user's own driver may raise anything
                     cause = failure
-        warning = f"THE OUTPUT MAY STILL BE DRIVING THE PLANT: make {self._source.identity} safe by hand."
+                    continue
+                self._level = self.setup.safe
+                if error is not None and not self._source.confirms:
+                    _warn(error, f"{name} was told its safe level and cannot confirm it; check it by hand.")
+                return
+            held_back.clear()  # nothing may take the warning's place
+        warning = f"THE OUTPUT MAY STILL BE DRIVING THE PLANT: make {name} safe by hand."
         if error is None:
             raise BenchError(f"{warning} {cause}") from cause
-        if isinstance(error, SystemExit):  # which Python does not print
-            print(f"siggen: {warning} {cause}", file=sys.stderr)
-        if not any(warning in note for note in getattr(error, "__notes__", ())):
-            error.add_note(f"{warning} {cause}")
+        _warn(error, warning, str(cause))
 
     def _abandon(self) -> None:
         self.close(SystemExit() if _exits.terminating.is_set() else None)
@@ -283,11 +300,18 @@ class Bench:
             **({} if self.truth is None else {"truth": self.truth}),
         }
 
-    def _write_log(self) -> None:
+    def _write_log(self, writer: RunWriter) -> None:
         """Drivers log to memory, so that a full disk cannot stop them from making the output safe."""
-        assert self._writer
         while self._flags:
-            self._writer.flag(self._flags.pop(0))
+            writer.flag(self._flags.pop(0))
         lines, self._lines[:] = self._lines[:], []
         for line in lines:
-            self._writer.log(line)
+            writer.log(line)
+
+
+def _warn(error: BaseException, warning: str, cause: str = "") -> None:
+    """Add `warning` to `error`, once."""
+    if not any(warning in note for note in getattr(error, "__notes__", ())):
+        error.add_note(f"{warning} {cause}".rstrip())
+        if isinstance(error, SystemExit):  # which Python does not print
+            print(f"siggen: {error.__notes__[-1]}", file=sys.stderr)

@@ -59,8 +59,16 @@ def check_cable(bench: Bench) -> CableCheck:
     """Play a short signal within the limits, and compare the volts that come back with those that were sent.
 
     Recorded channel i is cabled to input i, or to the first input where there is one only. The outputs' own
-    calibration and limits describe sensors that are not there, so `bench` is left without them.
+    calibration and limits describe sensors that are not there, so they do not hold meanwhile.
     """
+    setup = bench.setup
+    try:
+        return _check_cable(bench)
+    finally:
+        bench.setup, bench.rest = setup, setup.rest
+
+
+def _check_cable(bench: Bench) -> CableCheck:
     inputs = tuple(replace(wire, operating_point=None) for wire in bench.setup.input)
     bench.setup = replace(bench.setup, input=inputs)
     bench.rest = bench.setup.rest

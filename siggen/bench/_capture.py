@@ -49,10 +49,7 @@ class Capture:
     def data(self, writer: RunWriter) -> Iterator[Data]:
         """The response on the signal's grid, in pieces. A measured input that saturates is flagged."""
         assert writer.recording
-        row, suspects = (
-            0,
-            {i: w.name for i, w in enumerate(w for w in self.setup.output if w.role == "input")},
-        )
+        row, suspects = 0, dict(enumerate(wire.name for wire in self.setup.output if wire.role == "input"))
         for piece in sampling.pieces(self.signal, writer.recording):
             commanded = self.signal.values[row : row + len(piece)]
             for i, name in list(suspects.items()) if len(commanded) else ():

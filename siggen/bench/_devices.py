@@ -151,11 +151,7 @@ def _talker(
     stack: ExitStack,
     link: Link | None = None,
 ) -> Talker:
-    command = getattr(section, key) or ""
-    needed = ["{value"] + ["{channel}"] * (len(channels) > 1) if key == "set" else [""]
-    if not command or not all(field in command for field in needed):
-        example = 'set = "VOLT {value:.3f}", with {channel} for several' if key == "set" else 'read = "READ?"'
-        raise InputError(f"The {key} command of {address} is {command!r}; write it as {example}.")
+    command = getattr(section, key)
     if link is None:
         options: dict[str, Any] = {
             "write_termination": section.ending,

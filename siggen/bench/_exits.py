@@ -43,17 +43,20 @@ def guarding(close: Callable[[], None]) -> Iterator[None]:
 
 
 @contextmanager
-def shielded() -> Iterator[None]:
-    """A second Ctrl-C must not stop the output from being made safe."""
+def shielded() -> Iterator[list[int]]:
+    """Hold back Ctrl-C and its kin while the output is made safe. Those in the list are raised afterwards."""
+    held_back: list[int] = []
 
-    def ignore(number: int, frame: Any) -> None:
-        pass
+    def hold(number: int, frame: Any) -> None:
+        held_back.append(number)
 
     handlers = (([signal.SIGINT], signal.default_int_handler), (_FATAL, _terminate))
     for numbers, handler in handlers:
-        _swap(numbers, handler, ignore)
+        _swap(numbers, handler, hold)
     try:
-        yield
+        yield held_back
     finally:
         for numbers, handler in handlers:
-            _swap(numbers, ignore, handler)
+            _swap(numbers, hold, handler)
+    for number in held_back:
+        signal.raise_signal(number)

@@ -1,6 +1,7 @@
 """A bench as its file describes it. docs/bench.md explains each key."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Annotated, Literal
@@ -76,6 +77,30 @@ class Text(Device, frozen=True, kw_only=True, tag="text"):
     on: str | None = None
     off: str | None = None
     read: str | None = None
+
+    def check_commands(self, playing: bool, channels: int) -> None:
+        """A field that is not filled would be sent as it stands, and set nothing."""
+        from siggen.instruments import fill
+
+        if self.address and self.port:
+            raise InputError("A text device has both `address` and `port`; keep one.")
+        if not playing and not self.read:
+            raise InputError('[recorder] lacks its read command; write it as read = "READ?".')
+        sent = {fill(self.set or "", channel, value) for channel in range(channels) for value in (0, 1)}
+        if playing and len(sent) < 2 * channels:
+            raise InputError(
+                f'The set command is {self.set!r}; write it as set = "VOLT {{value:.3f}}", with 0 to 9 '
+                "decimals, and with {channel} for several inputs."
+            )
+        if self.off and not self.on:
+            raise InputError("The source has an `off` command, and would stay off; give `on` too.")
+        for command in filter(None, (self.set, self.confirm, self.on, self.off, self.read, *self.setup)):
+            filled = fill(command, 1) if command is self.set else command.replace("{channel}", "")
+            if not command.isascii() or re.search(r"(?i)\{\s*(value|channel)", filled):
+                raise InputError(
+                    f"The command {command!r} cannot be sent; write it in ASCII, with {{channel}} for the "
+                    "channel and, in `set` alone, {value} or {value:.3f} for the level."
+                )
 
 
 class Wire(Section, frozen=True, kw_only=True):
@@ -190,9 +215,10 @@ class Setup(Section, frozen=True, kw_only=True):
     def check(self) -> None:
         """Refuse what each key allows and their combination does not."""
         limits = self.limits()
-        lasting = Limits(limits.low, limits.high, rms=limits.rms, unit=limits.unit)
-        for name, level in (("safe level", self.safe), ("operating point", self.rest)):
+        held = limits.mean if (self.rest != self.safe).any() else None
+        for name, level, mean in (("safe level", self.safe, None), ("operating point", self.rest, held)):
             try:
+                lasting = Limits(limits.low, limits.high, mean=mean, rms=limits.rms, unit=limits.unit)
                 lasting.check(Signal(level[None], 1.0))
             except LimitError as error:
                 found = str(error).partition(";")[0].replace("he signal", f"he {name}")
@@ -204,6 +230,8 @@ class Setup(Section, frozen=True, kw_only=True):
             _distinct("channel", [wire.channel for wire in wires] + [c for c in spare if isinstance(c, int)])
             if isinstance(device, Serial):
                 _ascending("volts", device.volts)
+            if isinstance(device, Text):
+                device.check_commands(device is self.source, len(wires))
         for wire in (*self.input, *self.output):
             if wire.gain == 0:
                 raise InputError(f"The gain of {wire.name} is 0; give its {wire.unit} a volt.")

@@ -19,6 +19,7 @@ from ._generators import TektronixAFG as TektronixAFG
 from ._link import Link as Link
 from ._paced import Paced as Paced
 from ._paced import Talker as Talker
+from ._paced import fill as fill
 from ._scope import Scope as Scope
 from ._scopes import KeysightInfiniiVision as KeysightInfiniiVision
 from ._scopes import RigolDS1000Z as RigolDS1000Z

@@ -114,7 +114,7 @@ class Board(Source, Recorder):
     def load(self) -> None:
         self._prepare()
         self._sent = self._heard = 0
-        self._partial = b""
+        self._partial, self._fault = b"", None
         with self._healthy():
             self._feed()
 
@@ -144,20 +144,18 @@ class Board(Source, Recorder):
         return self._heard < self._needed or self._fault is not None
 
     def poll(self) -> Recording | None:
-        """The board may be sent as many ticks as its buffer holds beyond those it has reported."""
-        with self._healthy():
-            data = self._partial + self._readings()
-            ticks = len(data) // (2 * self._inputs)
-            self._partial, wanted = data[2 * self._inputs * ticks :], self._needed - self._heard
-            self._heard += ticks
-            if ticks:
-                self._last_heard = time.monotonic()
-            elif not self._fault and time.monotonic() - self._last_heard > self.port.timeout + 1 / self._rate:
-                raise self.port.silence()
-            if self.busy:
-                self._feed()
-            else:
-                self.port.command(Kind.LEVEL, self._ticks(-1, 1).tobytes())
+        if self._fault:
+            raise self._fault
+        data = self._partial
+        with self._deferring():
+            for frame in self.port.receive():
+                data += frame.payload * (frame.kind == Kind.READINGS)
+        ticks = len(data) // (2 * self._inputs)
+        self._partial, wanted = data[2 * self._inputs * ticks :], self._needed - self._heard
+        self._heard += ticks
+        if not self._fault:
+            with self._deferring():
+                self._go_on(ticks)
         if not ticks or wanted <= 0 or not self._records:
             return None
         codes = np.frombuffer(data, "<u2", ticks * self._inputs).reshape(ticks, -1)[:wanted]
@@ -168,17 +166,23 @@ class Board(Source, Recorder):
     def close(self) -> None:
         self.port.close()
 
-    def _readings(self) -> bytes:
-        """A fault is raised one call late, so that the readings which led up to it are kept."""
-        fault, self._fault, data = self._fault, None, b""
-        if fault:
-            raise fault
+    @contextmanager
+    def _deferring(self) -> Iterator[None]:
+        """A fault is raised by the next `poll`, so that the readings which led up to it are kept."""
         try:
-            for frame in self.port.receive():
-                data += frame.payload * (frame.kind == Kind.READINGS)
+            yield
         except Fault as error:
             self._fault, self._ready = error, False
-        return data
+
+    def _go_on(self, arrived: int) -> None:
+        if arrived:
+            self._last_heard = time.monotonic()
+        elif time.monotonic() - self._last_heard > self.port.timeout + 1 / self._rate:
+            raise self.port.silence()
+        if self.busy:
+            self._feed()
+        else:
+            self.port.command(Kind.LEVEL, self._ticks(-1, 1).tobytes())
 
     def _prepare(self) -> None:
         """After a fault or at the start: stop, set the safe level and the limits, and clear the fault."""
@@ -210,9 +214,10 @@ class Board(Source, Recorder):
         self._wave, self._rate = wave, wave.rate * self._factor
 
     def _feed(self) -> None:
+        """The board may be sent as many ticks as its buffer holds beyond those it has reported."""
         room = self.info.buffer // self._outputs
         count = room - (self._sent - self._heard)
-        if count >= room // 8 and not self._fault:
+        if count >= room // 8:
             data = self._ticks(self._sent - _MARGIN, count).tobytes()
             size = LONGEST_PAYLOAD - LONGEST_PAYLOAD % (2 * self._outputs)
             for at in range(0, len(data), size):

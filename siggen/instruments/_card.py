@@ -47,6 +47,10 @@ class _Take:
     blocks: deque[NDArray[Any]] = field(default_factory=deque)
     error: Exception | None = None
 
+    @property
+    def polarity(self) -> float:
+        return math.copysign(1, self.reference.gain if self.reference else 1)
+
 
 class Card(Source, Recorder):
     """Plays on `out` and records on `into`, either of which may be None.
@@ -88,6 +92,7 @@ class Card(Source, Recorder):
         self.rate = rate or devices[0]["default_samplerate"]
         self.band = (lowest, 0.45 * self.rate)
         self._level = np.zeros(len(out.channels) if out else 0)
+        self._limits = np.empty((2, 0))
         self._take: _Take | None = None
         self._stream: Any = None
         self._calls = 0
@@ -110,6 +115,10 @@ class Card(Source, Recorder):
         except Fault:
             if volts.any():  # a card that has stopped is silent
                 raise
+
+    def watch(self, limits: list[tuple[float, float]], floors: list[bool]) -> None:
+        assert self._into
+        self._limits = np.transpose(limits) / self._into.volts
 
     def plan(self, wave: Waveform) -> Plan:
         assert self._out
@@ -145,7 +154,7 @@ class Card(Source, Recorder):
                     f"output {self._loopback[0]} of {self.identity} is not heard on input "
                     f"{self._loopback[1]}; check the loopback cable.",
                 )
-        if take.reference and take.reference.gain < 0:
+        if take.polarity < 0:
             self._host.flag("The sound card inverts; its recording was inverted back.")
 
     def fire(self) -> float:
@@ -173,14 +182,16 @@ class Card(Source, Recorder):
         return self._take is not None
 
     def poll(self) -> Recording | None:
-        take = self._running()
+        """A fault is raised once the frames that came before it have been handed over."""
+        take = self._take
+        assert take
         first, block = take.collected, self._collect()
-        if take.collected >= self._end:
+        if take.collected >= self._end and not take.error:
             self._take = None
         block = block[max(self._begin - first, 0) : max(math.ceil(self._end) - first, 0)]
         if not self._into or not len(block):
             return None
-        gain = math.copysign(self._into.volts, take.reference.gain if take.reference else 1)
+        gain = self._into.volts * take.polarity
         channels = [Channel(str(c), gain=gain, low=-_RAIL, high=_RAIL) for c in self._into.channels]
         channels += [Channel("loopback", "", "loopback")] if take.reference else []
         return Recording(block, self.rate, tuple(channels), self._start, None, self._aligned, self.blur)
@@ -232,7 +243,7 @@ class Card(Source, Recorder):
     def _callback(
         self, heard: NDArray[Any] | None, out: NDArray[Any] | None, frames: int, status: Any
     ) -> None:
-        """Never blocks and never raises. After an error, it plays the resting level."""
+        """Never blocks and never raises. After an error, it plays 0 V."""
         take, level = self._take, self._level
         try:
             if take and not take.error:
@@ -242,7 +253,8 @@ class Card(Source, Recorder):
                 take.error = error
         if out is not None and self._out:
             out.fill(0)
-            out[:, np.array(self._out.channels) - 1] = level
+            if not (take and take.error):
+                out[:, np.array(self._out.channels) - 1] = level
             if take and take.reference and self._loopback:
                 out[:, self._loopback[0] - 1] = take.reference.frames(take.frames - frames, frames)
         self._calls += 1
@@ -252,13 +264,23 @@ class Card(Source, Recorder):
             raise Fault("xrun", f"{self.identity} reports {' and '.join(xruns)}; close other programs.")
         if self._into and take.frames - take.collected > max(_BACKLOG * self.rate, 16 * frames):
             raise Fault("xrun", f"storing fell {_BACKLOG:g} s behind {self.identity}; use a faster disk.")
-        take.blocks.append(np.empty((frames, 0), "f4") if heard is None else heard[:, self._heard])
+        block = np.empty((frames, 0), "f4") if heard is None else heard[:, self._heard]
+        take.blocks.append(block)
         at, take.frames = take.frames, take.frames + frames
         if take.cue is None or self._out is None:
             return self._level
+        self._inspect(block[:, : self._limits.shape[1]] * take.polarity)
         if take.first is None:
             take.first = at + _MARGIN
         return take.cue(at - take.first, frames) / self._out.volts
+
+    def _inspect(self, block: NDArray[Any]) -> None:
+        """The bench trips too, but only once it gets to these frames, and a slow disk may hold it up."""
+        beyond = (block < self._limits[0]) | (block > self._limits[1])
+        for name, found in (("output_limit", beyond), ("railed_sensor", np.abs(block) >= _RAIL)):
+            if found.any():
+                channel = self._heard[np.argwhere(found)[0, 1]] + 1
+                raise Fault(name, f"input {channel} of {self.identity} left its range; the card fell silent.")
 
     def _running(self) -> _Take:
         assert self._take

@@ -87,9 +87,13 @@ class Device(ABC):
 
 
 class Source(Device):
-    """Plays waveforms. The calls are `plan`, `load`, `fire`, `poll` while `busy`, and `finish`."""
+    """Plays waveforms. The calls are `plan`, `load`, `fire`, `poll` while `busy`, and `finish`.
+
+    One that `has_sync` marks its start with an edge. One that `confirms` says that it took each level.
+    """
 
     has_sync = False
+    confirms = True
 
     @abstractmethod
     def rest(self, volts: Array, off: bool) -> None:

@@ -2,7 +2,6 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Mapping
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from siggen.core.checks import Array
 from siggen.core.errors import InputError
 from siggen.instruments._device import Fault, Plan, Source, require_within
-from siggen.instruments._instrument import Instrument
+from siggen.instruments._instrument import Instrument, Settings
 from siggen.instruments._link import Link
 from siggen.instruments._waveform import Waveform
 
@@ -52,10 +51,11 @@ class Generator(Instrument, Source):
     output: ClassVar[str] = "OUTP{c}"
     amplitude: ClassVar[str] = "SOUR{c}:VOLT"
     offset: ClassVar[str] = "SOUR{c}:VOLT:OFFS"
-    units: ClassVar[Mapping[str, str | float]] = {"SOUR{c}:VOLT:UNIT": "VPP"}
-    constant: ClassVar[Mapping[str, str | float]]
+    basics: ClassVar[Settings] = {"SOUR{c}:VOLT:UNIT": "VPP", "OUTP{c}:POL": "NORM"}
+    """Undoes what the last user may have left. An inverted burst would idle at the far end of its span."""
+    constant: ClassVar[Settings]
     """Leaves burst mode, and puts out the offset alone."""
-    burst: ClassVar[Mapping[str, str | float]]
+    burst: ClassVar[Settings]
     """One cycle on a software trigger, with the sync output on."""
     trigger: ClassVar[str] = "*TRG"
 
@@ -87,8 +87,9 @@ class Generator(Instrument, Source):
         return max(points, self.least_points)
 
     def rest(self, volts: Array, off: bool) -> None:
-        require_within(volts, self._span, self.model)
         self._live = not off
+        if self._live:
+            require_within(volts, self._span, self.model)
         for channel, level in zip(self.channels, volts, strict=True):
             if off:
                 self.set(self.output, "OFF", channel)
@@ -151,7 +152,7 @@ class Generator(Instrument, Source):
     def _park(self, channel: int, volts: float) -> None:
         """The load comes first: it rescales the numbers that follow, and leaves the output as it is."""
         self.set(self.load_header, self.open_circuit if self.ohms == math.inf else self.ohms, channel)
-        self.set_all(self.units, channel)
+        self.set_all(self.basics, channel)
         self._set_level(self.amplitude, self.least_amplitude, channel)
         self._set_level(self.offset, volts, channel)
         self.set_all(self.constant, channel)

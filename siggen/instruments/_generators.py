@@ -1,7 +1,7 @@
 """The generator families. Each is what sets it apart from `Generator`."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,8 +11,8 @@ from siggen.core.errors import InputError
 from siggen.instruments import _scpi
 from siggen.instruments._device import Fault
 from siggen.instruments._generator import Generator
+from siggen.instruments._instrument import Settings
 
-Settings = Mapping[str, str | float]
 _MICROHERTZ = 1e-6
 
 
@@ -100,7 +100,7 @@ class SiglentSDG2000X(Generator):
     output = "C{c}:OUTP"
     amplitude = "C{c}:BSWV AMP"
     offset = "C{c}:BSWV OFST"
-    units: ClassVar[Settings] = {}
+    basics: ClassVar[Settings] = {"C{c}:OUTP PLRT": "NOR"}
     constant: ClassVar[Settings] = {"C{c}:BTWV STATE": "OFF", "C{c}:BSWV WVTP": "DC"}
     burst: ClassVar[Settings] = {
         "C{c}:BTWV STATE": "ON",

@@ -9,6 +9,8 @@ from siggen.instruments import _scpi
 from siggen.instruments._device import Device, Fault
 from siggen.instruments._link import Link
 
+Settings = Mapping[str, str | float]
+
 _LONGEST_QUEUE = 50
 
 
@@ -56,7 +58,7 @@ class Instrument(Device):
                 "the value may be beyond its range.",
             )
 
-    def set_all(self, settings: Mapping[str, str | float], channel: int = 0) -> None:
+    def set_all(self, settings: Settings, channel: int = 0) -> None:
         for header, value in settings.items():
             self.set(header, value, channel)
 

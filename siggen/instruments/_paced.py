@@ -15,7 +15,7 @@ from siggen.instruments._device import Fault, Host, Plan, Recorder, Request, Sou
 from siggen.instruments._link import Link
 from siggen.instruments._waveform import Waveform
 
-_FIELD = re.compile(r"\{(value|channel)(?::(\.\d{1,2}[feg]))?\}")
+_VALUE = re.compile(r"\{value(?::\.(\d)f)?\}")
 _FASTEST = 200.0  # commands a second
 _NAP = 0.005  # seconds; the other device of a pair is served at least this often
 _LATE = 0.1  # the share of a sample by which a reading or a setting may miss its instant unflagged
@@ -36,9 +36,20 @@ class Talker(NamedTuple):
     on: str | None = None
     off: str | None = None
 
-    def tell(self, command: str | None) -> None:
-        if command:
-            (self.link.query if self.answers else self.link.write)(command)
+    @property
+    def digits(self) -> int:
+        """The decimals of a level in `command`."""
+        found = _VALUE.search(self.command)
+        return int(found[1]) if found and found[1] else 6
+
+    def tell(self, command: str) -> None:
+        (self.link.query if self.answers else self.link.write)(command)
+
+    def tell_all(self, *commands: str | None) -> None:
+        """Send each command: once for each channel, if it names one."""
+        for command in filter(None, commands):
+            for filled in dict.fromkeys(fill(command, channel) for channel in self.channels):
+                self.tell(filled)
 
 
 def fill(command: str, channel: int, value: float = math.nan) -> str:
@@ -47,7 +58,7 @@ def fill(command: str, channel: int, value: float = math.nan) -> str:
     >>> fill("SET {channel} {value:.2f}", 2, 0.5)
     'SET 2 0.50'
     """
-    return _FIELD.sub(lambda m: format(value, m[2] or ".6f") if m[1] == "value" else str(channel), command)
+    return _VALUE.sub(lambda field: f"{value:.{field[1] or 6}f}", command.replace("{channel}", str(channel)))
 
 
 class Paced(Source, Recorder):
@@ -61,19 +72,26 @@ class Paced(Source, Recorder):
         self._talkers = [talker for talker in (supply, meter) if talker]
         self.identity = ", ".join(dict.fromkeys(talker.link.address for talker in self._talkers))
         self._tick, self._ticks, self._reading = 0, 0, 0.0
-        for talker in self._talkers:
-            for command in talker.setup:
-                talker.tell(command)
+        self._meter_is_set_up = False
+        if supply:
+            self.confirms = bool(supply.confirm or supply.answers)
+            supply.tell_all(*supply.setup)
 
     def rest(self, volts: Array, off: bool) -> None:
         assert self._supply
         self._ticks = 0
         if off:
-            self._supply.tell(self._supply.off)
+            self._supply.tell_all(self._supply.off)
         self._set(volts)
         if self._supply.on and not off:
-            self._supply.tell(self._supply.on)
+            self._supply.tell_all(self._supply.on)
             self._set(volts)  # whose confirmation shows that the output is on by now
+
+    def watch(self, limits: list[tuple[float, float]], floors: list[bool]) -> None:
+        """The meter is first spoken to here, so that a missing one cannot keep the supply from resting."""
+        if self._meter and not self._meter_is_set_up:
+            self._meter.tell_all(*self._meter.setup)
+            self._meter_is_set_up = True
 
     def plan(self, wave: Waveform) -> Plan:
         assert self._supply
@@ -81,8 +99,7 @@ class Paced(Source, Recorder):
             raise InputError("A device with text commands holds each level; give the signal the hold 'zoh'.")
         self._admit(wave)
         self._levels = wave.staircase(1)
-        digits = re.search(r"\{value:\.(\d+)f\}", self._supply.command)
-        step = 10.0 ** -int(digits[1] if digits else 6)
+        step = 10.0**-self._supply.digits
         self._grids = [wave.grid(i, step, 0.0, (-(2**62), 2**62)) for i in range(wave.channels)]
         return Plan(tuple(self._grids), 1, self._reading)
 
@@ -91,6 +108,9 @@ class Paced(Source, Recorder):
 
     def load(self) -> None:
         self.rest(self._wave.rest, off=False)
+        assert self._supply
+        if not self.confirms and not (self._meter and self._meter.link is self._supply.link):
+            self._host.flag("Nothing shows that the source took its levels; give it a `confirm` query.")
 
     def arm(self) -> None:
         """A trial reading shows how long one takes, so that each can end as its instant comes."""
@@ -133,10 +153,8 @@ class Paced(Source, Recorder):
         channels = [Channel(str(channel)) for channel in self._meter.channels] if self._meter else []
         if self._supply:
             self._clock.sleep(instant - self._clock.now())
-            row, channels = (
-                [*row, self._clock.now() - self._first],
-                [*channels, Channel("set at", "s", "clock")],
-            )
+            row.append(self._clock.now() - self._first)
+            channels.append(Channel("set at", "s", "clock"))
             volts = self._levels(self._tick, 1)[0]
             self._set(
                 np.array([grid.values(grid.codes(v)) for grid, v in zip(self._grids, volts, strict=True)])
@@ -164,7 +182,7 @@ class Paced(Source, Recorder):
     def _set(self, volts: Array) -> None:
         supply = self._supply
         assert supply
-        for channel, level in zip(supply.channels, volts, strict=True):
+        for channel, level in zip(supply.channels, volts.round(supply.digits) + 0.0, strict=True):
             command = fill(supply.command, channel, level)
             supply.tell(command)
             if supply.confirm:

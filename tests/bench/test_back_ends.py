@@ -102,13 +102,16 @@ def test_constant_short_and_one_sided_signals(lag, exact, source, values):
 
 @pytest.mark.parametrize("source", ["keysight", "audio", "serial", "text"])
 @pytest.mark.parametrize("recorder", ["keysight", "audio", "serial", "text"])
-def test_any_source_pairs_with_any_recorder(lag, exact, source, recorder):
-    signal = siggen.Signal([0.9, -0.8, 0.1, 0.7], 5)
-    run = lag(f"noise=0&source={source}&recorder={recorder}&measure_input=true").play(signal)
-    if any("late" in flag for flag in run.flags) or run.data.times is not None:
-        pytest.skip("this computer was too busy to pace text commands, and the run says so")
-    np.testing.assert_allclose(run.data.u[:-1], signal.values, atol=0.3)
-    np.testing.assert_allclose(run.data.y, exact(signal.values, 5), atol=0.3)
+def test_any_source_pairs_with_any_recorder(script, exact, source, recorder):
+    """Unlike kinds run in real time, so a busy computer may set a level late. The run must then say so."""
+    signal, plant = siggen.Signal([0.9, -0.8, 0.1, 0.7], 5), script("study_faults").LAG
+    devices = {"source": source, "recorder": recorder}
+    with simulators.SimulatedBench(plant, noise=0, measure_input=True, **devices) as bench:
+        run = bench.play(signal)
+    assert (run.complete, len(run.data)) == (True, 5)
+    if not any("late" in flag for flag in run.flags) and run.data.times is None:
+        np.testing.assert_allclose(run.data.u[:-1], signal.values, atol=0.3)
+        np.testing.assert_allclose(run.data.y, exact(signal.values, 5), atol=0.3)
 
 
 def test_a_sound_card_without_a_reference_says_that_its_delay_is_unknown(lag, steps):

@@ -29,6 +29,13 @@ def test_a_wrong_load_is_caught(declared, real, gain, message):
     assert message in str(found)
 
 
+def test_the_plants_limits_hold_again_after_a_check():
+    with siggen.connect("sim:cable?via=text&output_limit=0.1") as bench:
+        assert check_cable(bench).paths[0].gain == pytest.approx(1, abs=0.05)
+        with pytest.raises(siggen.SiggenError, match="Output limit"):
+            bench.play(siggen.Signal([0.5] * 4, 10))
+
+
 def test_offset_delay_and_clock_error_are_measured(mocker):
     with siggen.connect("sim:cable?noise=0&range=2") as bench:
         plant = bench.rig.plant

@@ -12,6 +12,7 @@ import siggen
 from siggen import simulators
 from siggen.bench import read_setup, setup_from
 from siggen.core.errors import InputError
+from siggen.instruments import Talker
 
 FILE = """\
 # Prüfstand für den Motor
@@ -76,6 +77,7 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path, text, encoding):
         ("high = 4", "high = 4,5", "line 16"),
         ("high = 4", "high = -4", "low must be below high"),
         ("safe = 0", "safe = 5", "safe level reaches 5 A"),
+        ("high = 4", "high = 4\nmean = [0, 1]\noperating_point = 2", "operating point has a mean of 2 A"),
         ("gain = -2", "gain = 0", "gain of current is 0"),
         ('"scope"', '"oscilloscope"', "choose from scope"),
         ('"température"', '"current"', "used twice"),
@@ -90,6 +92,32 @@ def test_a_file_as_people_save_it_reads_the_same(tmp_path, text, encoding):
 def test_a_mistake_is_named(tmp_path, old, new, message):
     with pytest.raises(InputError, match=re.escape(message)):
         read(tmp_path, FILE.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"set": "VOLT"}, "write it as"),
+        ({"set": "VOLT {value:d}"}, "write it as"),
+        ({"set": "VOLT {value:.2g}"}, "write it as"),
+        ({"set": "VOLT{Channel} {value}"}, "cannot be sent"),
+        ({"set": "VOLT {value} µV"}, "cannot be sent"),
+        ({"on": "APPLY {value}"}, "cannot be sent"),
+        ({"off": "OUTP OFF"}, "give `on` too"),
+        ({"port": "COM3"}, "keep one"),
+    ],
+)
+def test_a_text_command_that_would_not_set_the_level_is_refused(keys, message):
+    document = tomllib.loads(FILE)
+    document["source"] |= {"kind": "text", "set": "VOLT {value}", **keys}
+    with pytest.raises(InputError, match=message):
+        setup_from(document)
+
+
+def test_each_channel_of_a_supply_is_switched(mocker):
+    link = mocker.Mock()
+    Talker(link, [1, 3], "").tell_all("*CLS", None, "OUTP{channel} OFF")
+    assert [call.args[0] for call in link.write.call_args_list] == ["*CLS", "OUTP1 OFF", "OUTP3 OFF"]
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -12,6 +12,7 @@ from siggen.bench import Bench, setup_from
 from siggen.core import progress
 from siggen.core.errors import InputError, LimitError
 from siggen.instruments import Fault
+from siggen.instruments._frames import Kind
 
 SOURCES = ["source=keysight", "source=rigol", "source=siglent", "source=tektronix", "via=serial", "via=text"]
 
@@ -81,6 +82,36 @@ def test_where_off_is_full_reverse_the_input_stays_at_its_safe_level_between_run
 
 
 @pytest.mark.parametrize("options", SOURCES[:4])
+def test_an_output_that_the_last_user_inverted_does_not_idle_at_the_far_limit(lag, exact, options):
+    bench, signal = lag(f"noise=0&{options}"), siggen.Signal([0.2, 0.9, 0.1, 0.1], 20)
+    bench.rig.source["polarity"] = "INV"
+    np.testing.assert_allclose(bench.play(signal).data.y, exact(signal.values, 20), atol=1e-3)
+
+
+def test_a_source_that_a_fault_switched_off_returns_to_its_safe_level_without_a_jump():
+    with simulators.serve("cable") as rig:
+        rig.document["input"][0]["safe"] = 0.2
+        with Bench(setup_from(rig.document), "test") as bench:
+            with pytest.raises(ZeroDivisionError), progress.listening(lambda task, share: 1 / 0):
+                bench.play(siggen.Signal([0.9] * 4, 100))
+            assert rig.plant.level == 0
+            bench.play(siggen.Signal([0.9] * 4, 100))
+            after = [high[0] for time, _, high in rig.plant.seen if time > rig.plant.edges[-1]]
+            assert 0.19 < min(after) <= max(after) < 0.225
+
+
+@pytest.mark.parametrize(("level", "least", "most"), [(1.0, 6, 6.5), (0.5, 0, 0.1)])
+def test_the_rms_limit_holds_over_windows_that_span_two_runs(level, least, most):
+    """Two seconds at 1 use up a window of 8 s at an RMS of 0.5, so the next two must wait for 6 s."""
+    limits, pulse = siggen.Limits(-1, 1, rms=0.5, window=8), siggen.Signal([level] * 4, 2)
+    with simulators.SimulatedBench(simulators.CABLE, limits, via="text") as bench:
+        bench.play(pulse)
+        bench.play(pulse)
+    _, end, start, _ = (time for time, _, _ in bench.rig.plant.seen)
+    assert least - 1e-6 <= start - end <= most
+
+
+@pytest.mark.parametrize("options", SOURCES[:4])
 def test_a_generator_is_off_between_runs_where_that_is_safe(lag, steps, options):
     bench = lag(options)
     bench.play(steps)
@@ -145,6 +176,37 @@ def test_a_stream_trips_on_an_output_limit_and_stays_tripped(lag, tmp_path, via)
     assert bench.play(small).complete
 
 
+def test_a_card_trips_by_itself_while_the_disk_holds_the_bench_up(lag, tmp_path):
+    bench, stalled = lag("via=audio&output_limit=0.3"), []
+
+    def stall(task, share):
+        if share > 0.1 and not stalled:
+            until = bench.clock.now() + 8
+            while bench.clock.now() < until:
+                bench.rig.card.stream.run()
+            stalled.append(bench.rig.plant.level)
+
+    with pytest.raises(Fault, match="Output limit"), progress.listening(stall):
+        bench.play(siggen.Signal(np.linspace(0, 1, 400), 20), out=tmp_path / "run")
+    assert (stalled, extremes(bench)[1] < 0.4) == ([0], True)
+    assert siggen.load(tmp_path / "run").data.y.max() > 0.25
+
+
+def test_ctrl_c_waits_until_the_output_is_safe_and_is_not_lost(lag, mocker):
+    bench = lag("via=text&operating_point=0.4")
+    bench.play(siggen.Signal([0.4] * 24, 20))
+    rest = bench.source.rest
+
+    def interrupted(volts, off):
+        signals.raise_signal(signals.SIGINT)
+        rest(volts, off)
+
+    mocker.patch.object(bench.source, "rest", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        bench.close(RuntimeError())
+    assert bench.rig.plant.level == 0
+
+
 @pytest.mark.parametrize("options", [*SOURCES, "via=audio"])
 def test_ctrl_c_leaves_the_output_safe(lag, options):
     def interrupt(task, share):
@@ -195,9 +257,27 @@ def test_a_dead_link_gets_a_loud_message(lag, steps):
     assert caught.value.name == "disconnect"
 
 
-def test_a_missing_recorder_leaves_the_source_safe():
-    with simulators.serve("cable?off_input=-1") as rig:
-        rig.recorder.dead, rig.document["recorder"]["timeout"] = True, 0.1
+def test_a_driver_that_breaks_gets_a_loud_message(mocker):
+    bench = siggen.connect("sim:cable")
+    mocker.patch.object(bench.source, "rest", side_effect=KeyError("bug"))
+    with pytest.raises(siggen.SiggenError, match="MAY STILL BE DRIVING THE PLANT"):
+        bench.close()
+
+
+def test_a_supply_that_confirms_nothing_is_not_trusted():
+    with simulators.serve("cable?via=text") as rig:
+        del rig.document["source"]["confirm"]
+        bench = Bench(setup_from(rig.document), "test")
+        assert any("`confirm`" in flag for flag in bench.play(siggen.Signal([0.5], 5)).flags)
+        with pytest.raises(KeyboardInterrupt, match="check it by hand"), bench:
+            raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(("via", "keys"), [("visa", {}), ("text", {"setup": ["*IDN?"], "answers": True})])
+def test_a_missing_recorder_leaves_the_source_safe(via, keys):
+    with simulators.serve(f"cable?off_input=-1&via={via}") as rig:
+        rig.recorder.dead = True
+        rig.document["recorder"] |= {"timeout": 0.1, **keys}
         with pytest.raises(Fault, match="Timeout"):
             Bench(setup_from(rig.document), "test")
         assert rig.plant.level == pytest.approx(0, abs=1e-3)
@@ -260,3 +340,30 @@ def test_a_pulled_cable_loses_nothing_that_had_arrived(lag, exact, steps, tmp_pa
     y = siggen.load(tmp_path / "run").data.y
     assert len(y) > 0.7 * len(steps)
     np.testing.assert_allclose(y, exact(steps.values, 20)[: len(y)], atol=0.025)
+
+
+def test_the_frames_that_waited_to_be_stored_outlive_an_xrun(lag, steps, tmp_path):
+    bench = lag("via=audio&fault=xrun&fault_at=0.8")
+
+    def stall(task, share):
+        while share > 0.1 and not bench.rig.faults.struck:
+            bench.rig.card.stream.run()
+
+    with pytest.raises(Fault, match="Xrun"), progress.listening(stall):
+        bench.play(steps, out=tmp_path / "run")
+    assert len(siggen.load(tmp_path / "run").data) > 0.7 * len(steps)
+
+
+def test_a_boards_last_readings_outlive_a_write_that_fails(lag, steps, tmp_path, mocker):
+    bench = lag("via=serial")
+    send = bench.source.port.send
+
+    def unplugged(kind, payload=b""):
+        if kind == Kind.LEVEL:
+            raise Fault("disconnect", "at the last command.")
+        send(kind, payload)
+
+    mocker.patch.object(bench.source.port, "send", unplugged)
+    with pytest.raises(Fault, match="Disconnect"):
+        bench.play(steps, out=tmp_path / "run")
+    assert len(siggen.load(tmp_path / "run").recording.codes) == 64 * len(steps) + 64

@@ -17,6 +17,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """The tests start with nothing compiled, share what they compile, and leave the user's cache alone."""
+    base = tmp_path_factory.getbasetemp()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SIGGEN_CACHE", str((base.parent if base.name.startswith("popen-") else base) / "cache"))
+        yield
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of public measurements, which lies beside the checkout."""

@@ -1,14 +1,20 @@
 """How siggen calls JAX: in float64, without touching the caller's settings, and without loop overhead."""
 
+import contextlib
 import functools
+import os
+import platform
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import jax
 import numpy as np
+from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, subjaxprs
 from jax.flatten_util import ravel_pytree
+
+from siggen.core import cache
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -61,24 +67,38 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         witness, results = jax.jit(lambda packed: (packed[0], inner(*unpack(packed))))(packed)
         return set_xla_metadata(witness, xla_cpu_small_call="true", inlineable="false"), results
 
-    marked = jax.jit(whole, compiler_options=_ONE_PIECE)
-    inline: dict[Any, bool] = {}
+    def build(*args: Any) -> Callable[..., Any]:
+        traced = inner.trace(*args)
+        if not _inline(traced.jaxpr.jaxpr):
+            return inner
+        if jax.default_backend() == "cpu" and jax.__version_info__ < _UNTRIED:
+            with contextlib.suppress(jax.errors.JaxRuntimeError):  # XLA cannot emit it in one piece after all
+                marked = _compiled(jax.jit(whole).lower(*args), _ONE_PIECE)
+                return lambda *args: marked(*args)[1]
+        return _compiled(traced.lower(), {})
+
+    built: dict[Any, Callable[..., Any]] = {}
 
     @float64
     def call(*args: Any) -> Any:
         leaves, tree = jax.tree.flatten(args)
-        key = (tree, *map(np.shape, leaves))
-        if key not in inline:
-            tried = jax.default_backend() == "cpu" and jax.__version_info__ < _UNTRIED
-            inline[key] = tried and _inline(inner.trace(*args).jaxpr.jaxpr)
-        if inline[key]:
-            try:
-                return jax.tree.map(np.asarray, marked(*args)[1])
-            except jax.errors.JaxRuntimeError:  # XLA could not emit it in one piece after all
-                inline[key] = False
-        return jax.tree.map(np.asarray, inner(*args))
+        key = (tree, *((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves))
+        if key not in built:
+            built[key] = build(*args)
+        return jax.tree.map(np.asarray, built[key](*args))
 
     return call
+
+
+def _compiled(lowered: jax.stages.Lowered, options: dict[str, Any]) -> Callable[..., Any]:
+    """Machine code, kept by its whole program. JAX's own cache would be a change to its global settings."""
+    machine = (platform.node(), platform.machine(), os.environ.get("XLA_FLAGS"), jax.default_backend())
+    return cache.remembered(
+        repr((jax.__version__, jax.lib.__version__, machine, options, lowered.as_text())),
+        lambda: lowered.compile(options),
+        lambda code: serialize(code)[0],
+        lambda stored: deserialize_and_load(stored, lowered.in_tree, lowered.out_tree),
+    )
 
 
 def _inline(jaxpr: Jaxpr) -> bool:

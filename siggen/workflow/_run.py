@@ -1,18 +1,22 @@
 """Design, play, fit and validate, in one go."""
 
+import functools
 import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from siggen import design, identify, models, storage, workflow
 from siggen.core import progress
 from siggen.core.checks import positive, whole
 from siggen.core.errors import InputError
 from siggen.core.run import Run
+from siggen.core.signal import Signal
 from siggen.core.text import table
 from siggen.workflow import _stage
-from siggen.workflow._design import KINDS, make_signal
+from siggen.workflow._design import GUIDED, KINDS, make_signal
 from siggen.workflow._fit import Analysis, fit_files
 from siggen.workflow._options import keywords, require_known
 from siggen.workflow._plan import Plan
@@ -76,7 +80,7 @@ def run(plan: Plan, out: str | os.PathLike[str] | None = None) -> Outcome:
     return Outcome(played, analysis, bench.truth)
 
 
-def _signals(plan: Plan, model: Any, bench: Any) -> tuple[Any, Any]:
+def _signals(plan: Plan, model: Any, bench: Any) -> tuple[Signal, Signal]:
     """Both are designed before either is played, so that a refusal costs no bench time."""
     options, guided = dict(plan.design), not isinstance(model, str)
     kind = options.pop("kind", "invariant" if guided else "aprbs")
@@ -85,18 +89,31 @@ def _signals(plan: Plan, model: Any, bench: Any) -> tuple[Any, Any]:
     limits = _stage.input_limits(bench, options.pop("limits", None), options)
     shared = _stage.layout(bench, samples, rate, options.pop("band", None))
     room = _stage.output_room(bench, options.pop("keep", None))
-    if guided or "keep" in plan.design:
-        shared["keep"] = _stage.kept_inside(room)
     shared |= {name: options.pop(name) for name in ("periods", "ramp", "operating_point") if name in options}
+    keep = {"keep": _stage.kept_inside(room)} if guided or "keep" in plan.design else {}
     seed = whole(options.pop("seed", 0), "seed", 0)
+
+    def designed(kind: str, **own: Any) -> Signal:
+        make = functools.partial(make_signal, kind, samples, rate, limits, model, **shared, **keep, **own)
+        if not (guided and kind in GUIDED):
+            return make()
+        from siggen.workflow._remembered import remembered
+
+        return remembered(make, model, (kind, samples, rate, limits.to_dict(), room, shared, own))
+
     if kind in KINDS and "seed" in keywords(getattr(design, kind)):
         options["seed"] = seed
-    # A loose draw visits other levels and speeds than the first signal, and so is a harder test.
-    other, loose = ("invariant", {"focus": 1}) if guided else ("aprbs", {})
-    if not guided and shared["band"] is None:
-        loose["clock"] = options.get("clock", max(1, samples // 100))
-        options = loose | options if kind == other else options
-    return (
-        make_signal(kind, samples, rate, limits, model, **shared, **options),
-        make_signal(other, samples, rate, limits, model, seed=seed + 1, **shared, **loose),
-    )
+    if kind == "aprbs" and shared["band"] is None:
+        options.setdefault("clock", max(1, samples // 100))
+    signal = designed(kind, **options)
+    # The validation visits other levels and speeds than the first signal, and so is a harder test.
+    if keep.get("keep"):
+        return signal, designed("invariant", seed=seed + 1, focus=1)
+    return signal, designed("aprbs", seed=seed + 1, **({} if shared["band"] else {"clock": _clock(signal)}))
+
+
+def _clock(signal: Signal) -> int:
+    """Half the samples for which `signal` stays on one side of its mean, and at most a twentieth of all."""
+    above = signal.values[:, 0] > signal.values[:, 0].mean()
+    samples = len(signal) // signal.recipe.get("periods", 1)
+    return max(1, min(len(signal) // (2 * np.count_nonzero(np.diff(above)) + 2), samples // 20))

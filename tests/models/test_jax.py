@@ -41,3 +41,34 @@ def test_kernel_agrees_with_plain_jax_whatever_the_model_uses(name, batch):
 def test_the_callers_precision_is_left_alone():
     assert kernel(lambda x: x + 1e-12)(np.ones(1)) > 1
     assert jnp.ones(1).dtype == jnp.float32
+
+
+@pytest.fixture
+def compiles(tmp_path, monkeypatch, mocker):
+    monkeypatch.setenv("SIGGEN_CACHE", str(tmp_path / "cache"))
+    return mocker.spy(jax.stages.Lowered, "compile")
+
+
+def looked_up(table):
+    return kernel(lambda i: jnp.asarray(table)[i] * 2)(np.array([4000]))[0]
+
+
+def test_compiled_code_is_reused_unless_a_constant_differs(compiles):
+    table = np.arange(5000.0)
+    assert (looked_up(table), looked_up(table), compiles.call_count) == (8000, 8000, 1)
+    assert (looked_up(np.where(table == 4000, 1, table)), compiles.call_count) == (2, 2)
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-99], lambda b: b[:999] + b"?!" + b[1001:]])
+def test_a_damaged_cache_costs_one_compilation(compiles, tmp_path, damage, capfd):
+    table = np.arange(5000.0)
+    looked_up(table)
+    (entry,) = (tmp_path / "cache").iterdir()
+    entry.write_bytes(damage(entry.read_bytes()))
+    assert (looked_up(table), looked_up(table), compiles.call_count) == (8000, 8000, 2)
+    assert capfd.readouterr() == ("", "")
+
+
+def test_a_cache_that_cannot_be_written_is_done_without(compiles, tmp_path):
+    (tmp_path / "cache").write_text("a file is in the way")
+    assert looked_up(np.arange(5000.0)) == 8000

@@ -19,7 +19,6 @@ from siggen.core.checks import Array
 from siggen.core.waveform import Hold
 
 _EXACT = 1e-6  # a position this near a frame is that frame
-_SINC_TAPS = 48
 
 
 @dataclass(frozen=True)
@@ -59,6 +58,9 @@ class Stencil:
         return float(np.linalg.norm(self.weights(positions)) / math.sqrt(len(positions)))
 
 
+SINC = Stencil(24, 48, None)
+
+
 def _fitted(reach: float, count: int, degree: int = 3) -> Stencil:
     return Stencil(reach, count, degree if count >= 12 else 2 if count >= 6 else min(count - 1, 1))
 
@@ -91,7 +93,7 @@ def around(ratio: float, blur: float) -> Stencil:
         return _fitted(int(ratio) / 2, int(ratio), degree=4)
     if blur == 0 and math.isclose(ratio, round(ratio)):
         return Stencil(0, 1, 0)
-    return Stencil(_SINC_TAPS / 2, _SINC_TAPS, None)
+    return SINC
 
 
 def for_output(hold: Hold, ratio: float, blur: float) -> Stencil:

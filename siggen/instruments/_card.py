@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from siggen.core.checks import Array
-from siggen.core.errors import InputError
+from siggen.core.errors import InputError, LimitError
 from siggen.core.recording import Channel, Recording
 from siggen.instruments import _portaudio
 from siggen.instruments._device import Fault, Host, Plan, Recorder, Request, Source, require_within
@@ -20,6 +20,7 @@ from siggen.instruments._waveform import Waveform
 _XRUNS = ("input_overflow", "input_underflow", "output_underflow", "output_overflow")
 _EDGE = 1.2  # frames: a Gaussian edge this wide has nothing left at the Nyquist frequency
 _LEAST_RATIO = 16  # frames a sample, below which edges would blur a held signal
+_FADE, _OVERHANG = 4.0, 16  # frames: the edge of a signal that would ring past a limit, and its place
 _MARGIN = 256  # frames at rest before and after the signal
 _BACKLOG = 10.0  # seconds of input that may wait to be stored
 _LONGEST_DELAY = 2.0  # seconds
@@ -131,6 +132,11 @@ class Card(Source, Recorder):
                 "give it the hold 'bandlimited'."
             )
         self._smooth = wave.smooth(ratio, _EDGE if ratio >= _LEAST_RATIO else 0)
+        self._faded = ratio < _LEAST_RATIO and wave.rings(self._smooth, ratio)
+        if self._faded:
+            self._smooth = wave.smooth(ratio, _FADE, _OVERHANG)
+            if wave.rings(self._smooth, ratio):
+                raise LimitError("The card's filter would ring past a limit; reduce the signal's amplitude.")
         return Plan(tuple(Channel(str(channel)) for channel in self._out.channels), None, _MARGIN / self.rate)
 
     def accept(self, request: Request) -> None:
@@ -159,6 +165,11 @@ class Card(Source, Recorder):
 
     def fire(self) -> float:
         take = self._running()
+        if self._faded:
+            self._host.flag(
+                "The card's filter would have rung past a limit, so the period was continued for about "
+                f"{1e3 * _OVERHANG / self.rate:.2g} ms before and after the signal, and faded."
+            )
         take.cue = self._smooth
         self._wait(lambda: take.first is not None or take.error is not None)
         self._running()

@@ -11,6 +11,7 @@ from siggen.core.checks import Array
 from siggen.core.errors import InputError
 from siggen.core.recording import Channel
 from siggen.core.signal import Signal
+from siggen.core.stencils import SINC
 from siggen.core.waveform import extremes
 
 LEAST_STEPS = 8  # a staircase of this many steps a sample droops by 0.6% at the Nyquist frequency
@@ -72,11 +73,12 @@ class Waveform:
 
         return stretch
 
-    def smooth(self, ratio: float, edge: float) -> Callable[[int, int], Array]:
+    def smooth(self, ratio: float, edge: float, overhang: float = 0) -> Callable[[int, int], Array]:
         """The same for a source that draws a band-limited curve through `ratio` frames a sample.
 
         Such a curve overshoots a step by 9%. So each step is drawn as a Gaussian edge, centred on its
-        instant, with a standard deviation of `edge` frames (0 for none).
+        instant, with a standard deviation of `edge` frames (0 for none). With an `overhang` the period
+        is continued for so many frames past each end of the signal, and has its edges there.
         """
         inside = self._evaluator(int(ratio) if ratio < _TABLE and ratio.is_integer() else _TABLE)
 
@@ -92,10 +94,24 @@ class Waveform:
                 k = np.rint(at)
                 volts = held(k - 1) + (held(k) - held(k - 1)) * risen(at - k)
             else:
-                volts = self.rest + (inside(at) - self.rest) * (risen(at) - risen(at - self.samples))
+                envelope = risen(at + overhang / ratio) - risen(at - self.samples - overhang / ratio)
+                volts = self.rest + (inside(at) - self.rest) * envelope
             return np.clip(volts, self.low, self.high)
 
         return stretch
+
+    def rings(self, frames: Callable[[int, int], Array], ratio: float) -> bool:
+        """Whether the band-limited curve through `frames` passes a limit where the signal starts or ends."""
+        near, slack = SINC.count, 1e-3 * (self.high - self.low)
+        positions = np.linspace(near, 3 * near, 16 * near + 1)
+        weights = SINC.weights(positions)
+        for end in (0, round(self.samples * ratio)):
+            curve = np.einsum(
+                "ij,ijc->ic", weights, SINC.windows(frames(end - 2 * near, 4 * near), positions)
+            )
+            if ((curve < self.low - slack) | (curve > self.high + slack)).any():
+                return True
+        return False
 
     def _evaluator(self, factor: int) -> Callable[[Array], Array]:
         """The endlessly repeated waveform at positions in samples."""

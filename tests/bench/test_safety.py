@@ -5,6 +5,7 @@ import time
 
 import numpy as np
 import pytest
+from scipy.signal import resample
 
 import siggen
 from siggen import simulators
@@ -64,6 +65,18 @@ def test_rounding_never_passes_a_limit(options):
     low, high = extremes(bench)
     assert -0.31337 - 1e-5 <= low < -0.3
     assert 0.76 < high <= 0.777 + 1e-5
+
+
+@pytest.mark.parametrize("phase", [0, np.pi / 2])
+def test_a_cards_filter_does_not_ring_past_a_limit_where_a_fast_signal_starts(mocker, phase):
+    signal = siggen.Signal(np.sin(2 * np.pi * np.arange(400) / 200 + phase), 48000, "bandlimited")
+    with siggen.connect("sim:cable?via=audio&rate=48000&noise=0") as bench:
+        drive = mocker.spy(bench.rig.plant, "drive")
+        run = bench.play(signal)
+        frames = np.concatenate([call.args[1] for call in drive.call_args_list]) * bench.rig.plant.gain
+    assert np.abs(resample(frames, 8 * len(frames))).max() < 1.002
+    np.testing.assert_allclose(run.data.y[5:-6], signal.values[5:-5], atol=0.002)
+    assert ["faded" in flag for flag in run.flags] == [True] * (phase > 0)
 
 
 @pytest.mark.parametrize("options", SOURCES)

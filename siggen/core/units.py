@@ -84,7 +84,7 @@ def split_heading(heading: str) -> tuple[str, str]:
         name, unit = (text[:start] + match[1]).strip(), (match[2] or match[3] or "").strip()
         if text[:2].upper() in ("V(", "I(") and not is_unit(unit):  # a circuit simulator's node or branch
             return text, "V" if text[0] in "Vv" else "A"
-        return name, unit
+        return (text, "") if re.search(r"\w[(\[]\d+[)\]]$", text) else (name, unit)  # an element, as in y[0]
     match = re.fullmatch(r"(.+?)\s*(?:/| in )\s*(\S+)", text, re.IGNORECASE) or re.fullmatch(
         r"()in (\S+)", text
     )

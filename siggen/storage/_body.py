@@ -13,13 +13,14 @@ from siggen.core import units
 from siggen.core.checks import Array
 from siggen.core.errors import InputError
 from siggen.storage import _dates as dates
-from siggen.storage._cells import VALUES, kind, marks_by_column, parse
-from siggen.storage._grid import SEARCHED, Grid, Row, cell_at, is_comment
+from siggen.storage._cells import PREFIXES, VALUES, kind, marks_by_column, parse
+from siggen.storage._grid import SEARCHED, Grid, Row, cell_at, is_comment, lies_across, locate
 from siggen.storage._headings import Headings
 from siggen.storage._options import MOST_VALUES, Reading, check_size
 from siggen.storage._sheet import Column, Kind, Sheet, counted
 
 _WORD = re.compile(r"^\s*$|[^\W\d]")
+_PHRASE = re.compile(r"[^\W\d]{2,} [^\W\d]{2,}")  # such as a historian's "[-11059] No Good Data"
 _SUMMARY = re.compile(
     r"\W*((grand |sub)?total|sum|mean|average|avg|median|min|max|std|count)\w{0,4}\W*", re.I
 )
@@ -78,6 +79,13 @@ class Body:
         self.marks = dict.fromkeys(numbers, reading.decimal or ".")
         self._whole_so_far = not reading.decimal
         self._settle_marks(numbers)
+        # 250m is a quarter, as LabVIEW and SPICE write it, unless the whole column is in metres.
+        self._metres = {
+            i
+            for i, column in numbers.items()
+            if headings.units.get(i) == "m"
+            or all(cell.rstrip().endswith("m") for cell in column if kind(cell) == "number")
+        }
         self._examples = {
             i: next(cell for cell in cells[i] if kind(cell) == held)
             for i, held in self.kinds.items()
@@ -202,7 +210,7 @@ class Body:
         found = parse(cell, self.marks[column])
         title = self._headings.names.get(column) or column + 1
         if found is None:
-            if re.search(r"\d", cell):
+            if re.search(r"\d", cell) and not _PHRASE.search(cell):
                 raise InputError(
                     f"line {line} has {cell.strip()[:40]!r} in column {title!r}, which is not a number with "
                     f"the decimal mark {self.marks[column]!r}; mend it, empty it, or give --decimal."
@@ -213,8 +221,23 @@ class Body:
         value, unit = found
         if not unit:
             return value
+        if unit in PREFIXES and cell.strip()[-2] != " " and not (unit == "m" and column in self._metres):
+            self.note(f"Letters after the numbers in column {title!r} were read as SI prefixes", line)
+            return value * PREFIXES[unit]
         stated = self._headings.units[column] = self._headings.units.get(column) or unit
         (base, scale), (wanted, wanted_scale) = units.resolve(unit), units.resolve(stated)
         if units.fold(base) != units.fold(wanted):
             raise InputError(f"line {line} has {cell.strip()!r} in a column of {stated}; give it one unit.")
         return value * (scale / wanted_scale)
+
+
+def sheet_of_rows(rows: list[Row], reading: Reading, separator: str | None, first_line: int) -> Sheet:
+    """The table in `rows`, which are all that a file has."""
+    if across := lies_across(rows):
+        rows = [list(cells) for cells in zip_longest(*filter(any, rows), fillvalue="")]
+    grid = locate(rows)
+    body = Body(rows, grid, Headings(rows, grid), reading, separator)
+    body.add_rows(rows[grid.start :], first_line + grid.start)
+    sheet = body.sheet()
+    sheet.notes += ["Each row was read as a channel."] * across
+    return sheet

@@ -17,22 +17,23 @@ VALUES = ("number", "date", "clock")
 # A cell's kind does not depend on which digits it holds, so cells of one shape are judged once.
 SHAPE = str.maketrans("123456789", "000000000")
 
-_MISSING = re.compile(r"[-+]?nan|n/?a|null|none|[-?*.–—]+|#[a-z/0]+[!?]?|-?\d\.#(ind|qnan)\d*")
+_MISSING = re.compile(r"[-+]?nan|n/?a|null|none|[-?*.—]+|#[a-z/0]+[!?]?|-?\d\.#(ind|qnan)\d*")
 _INFINITE = re.compile(r"([-+]?)(inf|infinity|∞|\d\.#inf\d*|ovld|overload|overflow|over ?range)")
+PREFIXES = {"p": 1e-12, "n": 1e-9, "u": 1e-6, "μ": 1e-6, "m": 1e-3, "k": 1e3, "M": 1e6, "G": 1e9}
 _SWITCH = {"true": 1.0, "on": 1.0, "false": 0.0, "off": 0.0}
 
 
 def _pattern(mark: str) -> re.Pattern[str]:
     other = "," if mark == "." else r"\."
     digits = rf"(?:\d{{1,3}}(?:[{other} '’]\d{{3}})+|\d+)(?:[{mark}]\d*)?|[{mark}]\d+"
-    return re.compile(rf"([-+]?)({digits})(?:[eEdD]([-+]?\d+))?\s*([^\d\s.,:+-]\S*)?")
+    return re.compile(rf"(?:([-+]) *)?({digits})(?:[eEdD]([-+]?\d+))?\s*([^\d\s.,:+-]\S*)?")
 
 
 _NUMBER = {mark: _pattern(mark) for mark in ".,"}
 
 
 def _normal(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).replace("−", "-").strip()
+    return unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-").strip()
 
 
 def parse(cell: str, mark: str) -> tuple[float, str] | None:
@@ -50,10 +51,12 @@ def parse(cell: str, mark: str) -> tuple[float, str] | None:
     if not word or _MISSING.fullmatch(word):
         return math.nan, ""
     match = _NUMBER[mark].fullmatch(text)
-    if not match or match[2].endswith(",") or (match[4] and not units.is_unit(match[4])):
+    if not match or match[2].endswith(","):
+        return None
+    if match[4] and match[4] not in PREFIXES and not units.is_unit(match[4]):
         return None
     digits = re.sub(rf"[^\d{mark}]", "", match[2]).replace(",", ".")
-    return float(f"{match[1]}{digits}e{match[3] or 0}"), match[4] or ""
+    return float(f"{match[1] or ''}{digits}e{match[3] or 0}"), match[4] or ""
 
 
 def kind(cell: str) -> CellKind:

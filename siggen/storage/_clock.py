@@ -9,6 +9,7 @@ import numpy as np
 from siggen.core import units
 from siggen.core.checks import Array
 from siggen.core.errors import InputError
+from siggen.storage import _dates as dates
 from siggen.storage._cells import parse
 from siggen.storage._options import Reading
 from siggen.storage._sheet import Column, Sheet, find, plain_key
@@ -16,8 +17,10 @@ from siggen.storage._sheet import Column, Sheet, find, plain_key
 _TIME = re.compile(r"(date)?time(stamp)?|date|datum|zeit|tiempo|tempo|tijd|czas|время|时间|時間|xvalue|tout")
 _TIME_WORD = re.compile(rf"{_TIME.pattern}|t|temps|elapsed|epoch|uptime|seconds?|secs?|millis|micros|ms")
 _PERIODS = re.compile(
-    r"sampl(e|ing)(interval|period|time)|delta[xt]|x?increment|hresolution|timestep|tinc|dt|ts|interval"
+    r"sampl(e|ing)(period|time)|(sampl(e|ing)|time)?interval|delta[xt]|x?increment|[xt]inc|hresolution"
+    r"|timestep|dt|ts"
 )
+_FRACTION = re.compile(r"ms|msec|millitm|milliseconds?|(fractionalseconds)")
 _RATES = re.compile(r"(sampl(e|ing)|scan)(rate|frequency|freq)|fs|sr|rate")
 
 
@@ -47,7 +50,9 @@ def stated_rate(sheet: Sheet) -> float | None:
         return float(sheet.own["rate"])
     for key in sorted(filter(is_timing_setting, sheet.settings), key=len, reverse=True):
         match = re.match(
-            r"(?:\w+:)?([-+]?[\d.,]+(?:e[-+]?\d+)?) *([^\d\s,;]*)(\s|$|[,;])", sheet.settings[key], re.I
+            r"(?:\w+:)?([-+]?[\d.,]+(?:e[-+]?\d+)?) *([^\d\s.,;]*)(\s|$|[,;]|(?<=[a-z])\.)",
+            sheet.settings[key],
+            re.I,
         )
         number = match and (parse(match[1], ".") if "," not in match[1] else parse(match[1], ","))
         if match and number and 0 < number[0] < np.inf:
@@ -71,6 +76,8 @@ def assign_times(sheet: Sheet, reading: Reading) -> list[Column]:
         clocks = _chosen(_joined([c for c in columns if _is_clock(c, rate)], columns), columns)
     for clock in clocks:
         _to_seconds(clock, reading.time_unit, sheet.notes)
+    if len(clocks) == 1 and clocks[0].kind != "number":
+        columns = [column for column in columns if not _refines(clocks[0], column)]
     for earlier, clock in pairwise(clocks):
         if np.array_equal(earlier.values, clock.values, equal_nan=True):
             clock.values = earlier.values
@@ -78,12 +85,31 @@ def assign_times(sheet: Sheet, reading: Reading) -> list[Column]:
     for column in sheet.columns if clocks else ():
         column.times = next((c for c in clocks[::-1] if c.number < column.number), clocks[0]).values
     if not clocks and reading.time is None and not stated_rate(sheet):
+        for column in [
+            c for c in sheet.columns if c.labels[1:] and c.kind == "text" and is_time_name(c.name)
+        ]:
+            sheet.notes.append(
+                f"Column {column.title!r} has {column.labels[0]!r}, which was not understood as a time; "
+                "write it like 2024-03-01 14:30:00."
+            )
         for column in [c for c in sheet.columns if c.kind == "number" and (_steps(c) > 0).all()][:1]:
             sheet.notes.append(
                 f"Column {column.title} rises throughout; if it is time, give --time {column.number} "
                 "and --time-unit."
             )
     return clocks
+
+
+def _refines(clock: Column, column: Column) -> bool:
+    """Add `column` to a clock of whole seconds, if it has the parts of a second that the clock lacks."""
+    named = _FRACTION.fullmatch(plain_key(column.name))
+    if not named or column.kind != "number" or np.nansum(clock.values % 1):
+        return False
+    parts = np.nan_to_num(column.values) / (1 if named[1] else 1000)
+    if parts.min() < 0 or parts.max() >= 1:
+        return False
+    clock.values = clock.values + parts
+    return True
 
 
 def _steps(column: Column) -> Array:
@@ -158,6 +184,10 @@ def _to_seconds(clock: Column, given: str | None, notes: list[str]) -> None:
         notes.append(f"Time column {clock.title!r} was taken as a spreadsheet's days (--time-unit).")
         clock.values = ((clock.values - 25569) * 86400).round(4)
         clock.kind = "date"
+        return
+    if scale is None and 1.97e13 < first < 2.1e13:
+        notes.append(f"Time column {clock.title!r} was taken as dates, YYYYMMDDhhmmss (--time-unit).")
+        clock.values, clock.kind = dates.unpacked(clock.values), "date"
         return
     if scale is None:
         unit = since_1970[0] if since_1970 else "s"

@@ -14,10 +14,12 @@ from siggen.core.errors import InputError
 MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _MONTH = rf"(?:{'|'.join(MONTHS)})[a-z]*"
 STAMP = re.compile(
-    rf"(?:(?P<a>\d{{4}}|\d\d?|{_MONTH})(?:(?P<mark>[-/.])|(?<=[a-z]) | (?=[a-z]))(?P<b>\d\d?|{_MONTH})"
-    r"(?(mark)(?P=mark)|,? )(?P<c>\d{4}|\d\d?)(?:$|[T_]|,? +))?"
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? |(?P<days>\d{1,4}) days?,? )?"
+    rf"(?:(?P<a>\d{{4}}|\d\d?|{_MONTH})(?:(?P<mark>[-/.])|(?<=[a-z]) +| (?=[a-z]))(?P<b>\d\d?|{_MONTH})"
+    r"(?:(?(mark)(?P=mark)|,? )(?P<c>\d{4}|\d\d?))?(?:$|[T_]|,? +))?"
     r"(?:(?P<hour>\d{1,4}):(?P<minute>\d\d?)(?::(?P<second>\d\d?))?(?:[.,:](?P<fraction>\d{1,9})\d*)?"
-    r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt|(?P<sign>[-+])(?P<east>\d\d):?(?P<minutes>\d\d)?)?)?",
+    r" ?(?P<half>[ap]m)? ?(?:z|utc|[a-z]{2,3}t)?(?:(?P<sign>[-+])(?P<east>\d\d):?(?P<minutes>\d\d)?)?)?"
+    r"(?(c)|(?(a) (?P<year>\d{4})))",  # C's ctime puts the year last
     re.IGNORECASE,
 )
 ORDERS = ("dmy", "mdy", "ymd")
@@ -52,10 +54,11 @@ def _convert(letters: NDArray[np.uint8], match: re.Match[str], orders: Sequence[
     if match["second"] or not match["fraction"]:  # 01:30.5 is minutes and seconds
         clock = clock * 60 + field("second")
     zone = (field("east") * 3600 + field("minutes") * 60) * (-1 if match["sign"] == "-" else 1)
-    time = clock - zone + field("fraction") / 10 ** len(match["fraction"] or "")
+    time = 86400 * field("days") + clock - zone + field("fraction") / 10 ** len(match["fraction"] or "")
     if not match["a"]:
         return time[:, None]
-    days = [_days(*(field("abc"[_spelled(match, order).index(part)]) for part in "ymd")) for order in orders]
+    parts = [field(name) for name in ("a", "b", "c" if match["c"] else "year")]
+    days = [_days(*(parts[_spelled(match, order).index(part)] for part in "ymd")) for order in orders]
     return np.transpose(days) * 86400 + time[:, None]
 
 
@@ -65,7 +68,7 @@ def _spelled(match: re.Match[str], order: str) -> str:
         return "ymd"
     if match["a"].isalpha():
         return "mdy"
-    if order == "ymd" and len(match["c"]) < 4:
+    if order == "ymd" and len(match["c"] or match["year"]) < 4:
         return order
     return "dmy" if match["b"].isalpha() or order == "ymd" else order
 
@@ -75,6 +78,15 @@ def _days(year: NDArray[np.int64], month: NDArray[np.int64], day: NDArray[np.int
     first, after = (((year - 1970) * 12 + month + n).astype("M8[M]").astype("M8[D]") for n in (-1, 0))
     valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= (after - first).astype(int))
     return np.where(valid, first.astype(int) + day - 1, np.nan)
+
+
+def unpacked(stamps: Array) -> Array:
+    """Numbers such as 20240314100000 in seconds."""
+    year, month, day, hour, minute, second = (
+        np.nan_to_num(stamps).astype(np.int64) // 100**k % (100 if k < 5 else 10_000)
+        for k in range(5, -1, -1)
+    )
+    return _days(year, month, day) * 86400 + hour * 3600 + minute * 60 + second + stamps % 1
 
 
 def orders_to_try(example: str, given: str | None) -> tuple[str, ...]:

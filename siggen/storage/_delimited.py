@@ -66,7 +66,8 @@ def find_separator(lines: Sequence[str], decimal: str | None) -> str:
     marked, blank = scores[best], _score(shapes, " ")
     if 2 * marked.cut <= marked.lines:
         return " " if blank.digits >= marked.digits and (2 * blank.cut > blank.lines or not quoted) else best
-    clearer = blank.digits > marked.digits and blank.words < marked.words
+    wordy = blank.words == marked.words >= marked.lines  # a log, with a word in every line
+    clearer = blank.digits > marked.digits and (blank.words < marked.words or wordy)
     return " " if clearer or blank.digits > 2 * marked.digits else best
 
 

@@ -10,10 +10,9 @@ from python_calamine import CalamineError, CalamineWorkbook
 
 from siggen.core import units
 from siggen.core.errors import InputError
-from siggen.storage._body import Body
+from siggen.storage._body import sheet_of_rows
 from siggen.storage._delimited import find_separator, split
-from siggen.storage._grid import Row, locate
-from siggen.storage._headings import Headings
+from siggen.storage._grid import Row
 from siggen.storage._options import Reading
 from siggen.storage._sheet import Sheet
 
@@ -48,10 +47,7 @@ def _table(rows: list[Row], reading: Reading, first_line: int) -> Sheet:
     if rows and all(len(row) == 1 for row in rows):  # a CSV file that Excel put into one column
         separator = reading.separator or find_separator([row[0] for row in rows], reading.decimal or ",")
         rows = [split(row[0], separator) for row in rows]
-    grid = locate(rows)
-    body = Body(rows, grid, Headings(rows, grid), reading, separator)
-    body.add_rows(rows[grid.start :], first_line + grid.start)
-    return body.sheet()
+    return sheet_of_rows(rows, reading, separator, first_line)
 
 
 def _chosen(names: list[str], key: str | int) -> str:

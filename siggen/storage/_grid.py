@@ -15,7 +15,7 @@ from siggen.storage._options import check_width
 
 Row: TypeAlias = list[str]
 
-COMMENTS = ("#", "%", "//", "```")
+COMMENTS = ("#", "%", "//", ";", "```")
 SEARCHED = 2000  # rows within which the table must start
 
 
@@ -57,7 +57,7 @@ def locate(rows: Sequence[Row]) -> Grid:
     beside = _beside(body, typical)
     kinds: dict[int, CellKind] = {}
     for column in range(max(len(typical), *map(len, body[:20]))):
-        if column not in beside and column - 1 not in beside:
+        if column in core or not any(0 <= column - first <= 2 for first in beside):
             seen = Counter(
                 p[column] for p in body if column < len(p) and p[column] not in ("empty", "missing")
             )
@@ -110,6 +110,7 @@ def _start(rows: Sequence[Row], patterns: Sequence[tuple], typical: tuple, core:
             continue
         # A name in the margin makes the row a setting, unless there is room for settings beside the table.
         setting = core[0] < 3 and typical[0] == "empty" and patterns[k][:1] == ("text",)
+        setting = setting and not rows[k][0].endswith("values")  # a margin may also head the samples
         if setting or not (_belongs(patterns[k], typical, core) or spoiled(k)):
             break
         start = k
@@ -126,16 +127,22 @@ def _numbered(row: Row, following: Sequence[Row]) -> bool:
 
 
 def _beside(body: Sequence[tuple], typical: tuple) -> tuple[int, ...]:
-    """Columns of names, followed by a column of values and an empty one, that end while the table goes on."""
-
-    def vacant(pattern: tuple, first: int, last: int) -> bool:
-        return all(cell == "empty" for cell in pattern[first : last + 1])
-
+    """Columns of names, followed by one of values and one of units or nothing, that end before the table."""
     return tuple(
         i
         for i, cell in enumerate(body[0][:-1])
         if cell == "text"
         and body[0][i + 1] != "empty"
-        and vacant(typical, i, i + 1)
-        and vacant(body[0], i + 2, i + 2)
+        and set(typical[i : i + 3]) <= {"empty"}
+        and set(body[0][i + 2 : i + 3]) <= {"empty", "text"}
+    )
+
+
+def lies_across(rows: Sequence[Row]) -> bool:
+    """Whether each row is a channel: there are few, and all are long and hold values after their names."""
+    filled = [row for row in rows if any(row)]
+    return (
+        len({len(row) for row in filled}) == 1
+        and len(filled[0]) >= max(30, 10 * len(filled))
+        and all(kind(cell) in VALUES for row in filled for cell in row[1:10])
     )

@@ -13,9 +13,10 @@ from siggen.storage._options import Reading, check_width
 from siggen.storage._sheet import Column, Sheet, counted, find, listing, plain_key
 
 _TAG = re.compile(
-    r"(tag|point|signal|variable|sensor|channel|item|parameter|metric|entity|field)(name|id)?|name"
+    r"(tag|point|signal|var(iable)?|sensor|channel|item|parameter|metric|entity|field)(name|id)?|name"
 )
-_QUALITY = re.compile(r"(opc|data)?quality(code|status)?|status(code)?|q")
+_QUALITY = re.compile(r"(opc|data)?quality(code|status)?|status(code)?|validity|q")
+_VALUE = re.compile(r"(var|tag)?value")
 _GOOD = re.compile(r"(good|ok|valid|normal|raw)(?!.*(interpol|held|hold|substit|fill|calcul|override)).*")
 
 
@@ -69,18 +70,24 @@ def _tag_column(columns: Sequence[Column], reading: Reading) -> Column | None:
         return find(columns, reading.tag)
     words = [column for column in columns if column.kind == "text"]
     numbers = [column for column in columns if column.kind == "number"]
-    if times is None or not (len(numbers) == 1 or any(plain_key(c.name) == "value" for c in numbers)):
+    if times is None or not (len(numbers) == 1 or _named_value(numbers)):
         return None
     for column in words:
-        shared_stamps = np.mean((np.diff(times) == 0) & (np.diff(column.values) != 0)) > 0.2
-        if _TAG.fullmatch(plain_key(column.name)) or shared_stamps:
+        steps = np.diff(times)[np.diff(column.values) != 0]
+        shared_stamps = (steps == 0).sum() > 0.2 * len(times)
+        one_after_another = 0 < len(steps) < len(column.labels) and (steps < 0).all()
+        if _TAG.fullmatch(plain_key(column.name)) or shared_stamps or one_after_another:
             return column
     return None
 
 
+def _named_value(columns: Sequence[Column]) -> list[Column]:
+    return [column for column in columns if _VALUE.fullmatch(plain_key(column.name))]
+
+
 def _value_column(columns: Sequence[Column]) -> Column:
     numbers = [column for column in columns if column.kind == "number"]
-    named = [column for column in numbers if plain_key(column.name) == "value"]
+    named = _named_value(numbers)
     if len(named or numbers) != 1:
         raise InputError(
             f"it is unclear which of {listing(columns)} holds the values; name that one 'value'."

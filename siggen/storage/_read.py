@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import fields
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -103,6 +104,9 @@ def _reader(path: Path) -> Callable[[Path, Reading], Sheet]:
 def _table(source: str, sheet: Sheet, reading: Reading) -> Table:
     sheet.columns = [column for column in sheet.columns if _holds_samples(column, sheet)]
     _restore_names(sheet)
+    for column, after in pairwise(sheet.columns):  # "12 ms", where blanks separate the cells
+        if after.kind == "text" and not (after.name or after.labels[1:]) and units.is_unit(after.labels[0]):
+            column.unit = column.unit or after.labels[0]
     clocks = assign_times(sheet, reading)
     logged = split_tags(sheet, reading)
     numeric = [column for column in sheet.columns if column.kind == "number"]

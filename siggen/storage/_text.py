@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -11,9 +11,10 @@ import chardet
 
 from siggen.core.errors import InputError
 from siggen.storage import _fast as fast
-from siggen.storage._body import Body
+from siggen.storage._body import Body, sheet_of_rows
+from siggen.storage._decorations import undecorated
 from siggen.storage._delimited import commas_are_decimal, find_separator, lines_of, split
-from siggen.storage._grid import Row, locate
+from siggen.storage._grid import Row, lies_across, locate
 from siggen.storage._headings import Headings
 from siggen.storage._options import LONGEST_LINE, Reading
 from siggen.storage._sheet import OWN_COMMENT, Sheet
@@ -23,25 +24,22 @@ SMALL = 1 << 23  # bytes that NumPy parses sooner than Polars is imported
 HEAD = 1 << 16  # characters in which the table must start
 PIECE = 1 << 23
 
-# LabVIEW may repeat a block of settings, some of them numbers, before each segment of its table.
-_SEGMENT_SETTING = re.compile(r"^(?!X_Value)[A-Za-z*].*", re.MULTILINE)
-# Boards print "u:1.5,y:2.5" for a serial plotter.
-_LABEL = re.compile(r"(?<![^\s,;])([^\W\d]\w{0,40}) ?[:=] *(?=[-+.\d])")
-
 
 def read_text(path: Path, reading: Reading) -> Sheet:
     add_regular = fast.with_numpy if path.stat().st_size <= SMALL else fast.with_polars
     with path.open(encoding=reading.encoding or _encoding(path), errors="replace") as file:
         pieces = _pieces(file, reading)
         first_line, head = reading.lines[0] if reading.lines else 1, next(pieces, "")
-        labels = _labels(head)
-        head, cleaned = _cleaned(head.lstrip("\ufeff"), bool(labels))
+        head, cleaned, labels = undecorated(head.lstrip("\ufeff"), reading)
         lines = lines_of(head)
         rows, separator = _rows(lines, reading)
+        if lies_across(rows):
+            rows += [split(line, separator) for piece in pieces for line in lines_of(piece)]
+            return sheet_of_rows(rows, reading, separator, first_line)
         grid = locate(rows)
         headings = Headings(rows, grid, lines, spaced=separator == " ")
-        if len(labels) == grid.width:
-            headings.names.update(enumerate(labels))
+        if 0 < len(labels) <= len(grid.core):
+            headings.names.update(zip(grid.core[-len(labels) :], labels, strict=True))
         body = Body(rows, grid, headings, reading, separator, len(rows) * path.stat().st_size // len(head))
         if not head.endswith("\n") and _is_cut(lines[-1], body, separator, first_line + len(lines) - 1):
             rows.pop()
@@ -97,27 +95,12 @@ def _add_piece(body: Body, piece: str, separator: str, first_line: int, add_regu
 
 
 def _rows(lines: list[str], reading: Reading) -> tuple[list[Row], str]:
-    separator = reading.separator or find_separator(lines, reading.decimal)
+    told = reading.separator or (lines[0][4] if re.fullmatch(r"sep=[,;|\t]", lines[0]) else None)
+    separator = told or find_separator(lines, reading.decimal)
     rows = [split(line, separator) for line in lines]
-    if separator == "," and not (reading.separator or reading.decimal) and commas_are_decimal(rows):
+    if separator == "," and not (told or reading.decimal or lies_across(rows)) and commas_are_decimal(rows):
         return [[line] for line in lines], ";"
     return rows, separator
-
-
-def _labels(head: str) -> list[str]:
-    """The labels that the last lines all put before their values."""
-    found = {tuple(_LABEL.findall(line[:2000])) for line in head[-8000:].split("\n")[-6:-1]}
-    return list(found.pop()) if len(found) == 1 and head.count("\n") > 5 else []
-
-
-def _cleaned(head: str, labelled: bool) -> tuple[str, Callable[[str], str]]:
-    """`head` without what its writer puts among the samples, and what does the same for later pieces."""
-    top, mark, rest = head.partition("\nX_Value")
-    if head.startswith("LabVIEW") and mark:
-        return top + _SEGMENT_SETTING.sub("", mark + rest), lambda piece: _SEGMENT_SETTING.sub("", piece)
-    if labelled:
-        return _LABEL.sub("", head), lambda piece: _LABEL.sub("", piece)
-    return head, str
 
 
 def _is_cut(line: str, body: Body, separator: str, number: int) -> bool:

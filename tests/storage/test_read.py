@@ -1,4 +1,5 @@
 import json
+import re
 import struct
 import subprocess
 import sys
@@ -52,6 +53,36 @@ def test_every_other_public_table_opens(shared_data):
             np.testing.assert_array_equal(np.column_stack(list(table.channels.values())), expected)
     assert siggen.read(shared_data / "cascaded_tanks" / "dataBenchmark.csv").rate == 0.25
     assert siggen.read(shared_data / "tclab" / "data_step_test.csv").rate is None
+
+
+def resaved(text, separator):
+    """The same table as other programs and people would save it."""
+    lines = text.split("\n")
+    commas = separator != "," and text.count(",") > text.count(".")  # decimal ones
+    for other in {"\t", ";", ","} - {separator} - ({","} if commas else set()):
+        yield text.replace(separator, other), "utf-8"
+    if not commas:
+        yield re.sub(r"(?<=\d)\.(?=\d)", ",", text.replace(separator, ";")), "utf-8"
+    yield from ((text, encoding) for encoding in ("utf-8-sig", "utf-16"))
+    yield from ((text.replace("\n", end), "utf-8") for end in ("\r\n", "\r"))
+    yield from ((case(text), "utf-8") for case in (str.upper, str.lower))
+    yield f"Rig 2, trial of 1 March 2024\n\n{text}", "utf-8"
+    yield "\n".join([*lines[:-4], "", *lines[-4:], "", ""]), "utf-8"
+    yield text.replace("\n", "\n\n"), "utf-8"
+
+
+def test_the_public_exports_saved_again_give_the_same_numbers(shared_data, read_text):
+    paths = [p for p in (shared_data / "exports").iterdir() if p.suffix not in (".mat", ".wav")]
+    assert len(paths) == 15
+    for path in paths:
+        text = path.read_text("latin-1" if "comments" in path.name else "utf-8-sig")
+        expected = siggen.read(path)
+        separator = next(mark for mark in "\t;," if mark in text.strip().rpartition("\n")[2])
+        for k, (content, encoding) in enumerate(resaved(text, separator)):
+            table = read_text(content, f"{k}-{path.name}", encoding)
+            assert table.rate == expected.rate, table
+            for found, samples in zip(table.channels.values(), expected.channels.values(), strict=True):
+                np.testing.assert_array_equal(found, samples, table.source)
 
 
 def check(table, names=("u", "y"), rate=10):

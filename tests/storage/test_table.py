@@ -221,6 +221,8 @@ def test_saturated_coarse_and_noiseless_outputs_are_not_taken_as_filled_in(y):
         "%H:%M:%S",
         "%d-%b-%Y %H:%M:%S",
         "%b %d, %Y %H:%M:%S",
+        "%a %b %d %H:%M:%S %Y",
+        "%Y-%m-%d %H:%M:%S CET",
     ],
 )
 def test_dates_in_many_spellings_cross_midnight(read_text, spelling):
@@ -232,6 +234,7 @@ def test_dates_in_many_spellings_cross_midnight(read_text, spelling):
 
 def test_stamps_that_count_from_1970_or_1900():
     seconds = STAMPS[0].timestamp() + np.arange(N)
-    for stamps in (seconds, seconds * 1000, (seconds / 86400 + 25569).round(10)):
+    packed = np.array(STAMPS.strftime("%Y%m%d%H%M%S"), float)
+    for stamps in (seconds, seconds * 1000, (seconds / 86400 + 25569).round(10), packed):
         np.testing.assert_allclose(read({"timestamp": stamps, "y": Y}).times, seconds, rtol=0, atol=1e-4)
     assert read({"time": 40_000 + T, "y": Y}).rate == 10

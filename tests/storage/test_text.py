@@ -90,6 +90,27 @@ MAKERS = {
     "summary row": "time,u,y\n" + rows("{},{},{}") + "Mean,0,1101.6\n",
     "headings repeated": "t,u,y\n" + rows("{},{},{}", ROWS[:9]) + "t,u,y\n" + rows("{},{},{}", ROWS[9:]),
     "stopped in mid-line": "time,u,y\n" + rows("{},{},{}") + "7.5,1.",
+    "GW Instek": "".join(f"{key},{a},{key},{b},\n" for key, a, b in [("Source", "u", "y"),
+        ("Horizontal Units", "S", "S"), ("Waveform Data", "", "")]) + rows("{0},{1},{0},{2},"),
+    "Owon": "Time interval\t:,250.0mS,250.0mS\n\nu,y\n" + rows("{1},{2}"),
+    "Tektronix, units beside": '"Record Length",30,"Points",0,{},{}\n'.format(*ROWS[0][1:]).replace(
+        '"Record', '"",,,time,u,y\n"Record') + rows('"",,,{},{},{}', ROWS[1:]),
+    "Graphtec": "Date&Time,ms,u,y\n" + "".join(
+        f"2024/03/01 10:00:{int(t):02},{t % 1 * 1000:.0f},{u:=+7},{y:=+12}\n" for t, u, y in ROWS),
+    "descriptions under the names": "Time\tu\ty\ns\tV\tmm\n" + "gain = 1\t" * 3 + "\n" + rows("{}\t{}\t{}"),
+    "LTspice, stepped": "time\tu\ty\nStep Information: R=1K  (Run: 1/2)\n" + rows("{}\t{}\t{}"),
+    "ngspice": "time    u    y\n------------\n" + rows("{}\t{}\t{}\t"),
+    "SI prefixes": "t,u,y\n0,1.5,1000125m\n" + "".join(f"{t * 1000:g}m,{u},{y}\n" for t, u, y in ROWS[1:]),
+    "Arduino's monitor": rows("10:00:{:06.3f} -> u:{},y:{}"),
+    "Tera Term": rows("[2024-03-01 10:00:{:06.3f}] u={} y={}"),
+    "Python's logging": "".join(
+        f"2024-03-01 10:00:{int(t):02},{t % 1 * 1000:03.0f} INFO u={u} y={y}\n" for t, u, y in ROWS),
+    "printed tuples": "t, u, y\n" + rows("({}, {}, {})"),
+    "JSON lines": rows('{{"time": {}, "u": {}, "y": {}}}'),
+    "pandas, elapsed": ",u,y\n" + rows("0 days 00:00:{:09.6f},{},{}"),
+    "a row a channel": "".join(
+        f"{name},{','.join(map(str, cells))}\n" for name, cells in zip("tuy", zip(*ROWS, strict=True), strict=True)),
+    "one tag after another": "Source,Time,Value\n" + rows("u,{0},{1}") + rows("y,{0},{2}"),
     "LabVIEW in segments": "LabVIEW Measurement\t\n***End_of_Header***\t\n\n" + "".join(
         "Channels\t2\t\nSamples\t15\t15\nDelta_X\t0.25\t0.25\n***End_of_Header***\t\t\nX_Value\tu\ty\tComment\n"
         + rows("\t{1}\t{2}", part) for part in (ROWS[:15], ROWS[15:])),
@@ -144,7 +165,7 @@ def test_numbers_as_people_write_them(read_text, text, expected):
         ("Record Length,500\nt,a\n0,1\n1,2\n2,3\n", "claims 500 samples and it holds 3"),
         ("a,b\n", "no table of numbers"),
         ("", "is empty"),
-        ("1," * 3000, "3001 columns, above the limit"),
+        (("1," * 3000 + "\n") * 3 + "a,b\n", "3001 columns, above the limit"),
         ("1" * 500_000, "line past the limit"),
     ],
     ids=lambda value: value[:20],
@@ -152,6 +173,15 @@ def test_numbers_as_people_write_them(read_text, text, expected):
 def test_what_a_file_cannot_tell_is_named(read_text, text, message):
     with pytest.raises(InputError, match=rf"file\.csv: .*{message}"):
         read_text(text)
+
+
+def test_headings_stay_with_their_columns(read_text):
+    numbered = read_text('"u","y"\n' + "".join(f'"{k}",{u},{y}\n' for k, (_, u, y) in enumerate(ROWS, 1)))
+    np.testing.assert_array_equal([numbered.channels["u"], numbered.channels["y"]], [U, Y])
+    assert list(read_text("x[0],x[1]\n" + rows("{1},{2}")).channels) == ["x[0]", "x[1]"]
+    assert list(read_text("# rows: 30\n# columns: 2\n" + rows(" {1} {2}")).channels) == ["1", "2"]
+    assert len(read_text("; Sample Rate 4\n; Channels 2\n" + rows("{} {} {}"))) == 30
+    assert read_text("a,b\n2m,1\n3.5m,2\n").units == {"a": "m"}
 
 
 def test_options_say_what_a_file_cannot(read_text):

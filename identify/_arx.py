@@ -14,7 +14,20 @@ from siggen.identify._setting import Options, Order, Setting, Table
 from siggen.identify._survey import TREND, Survey
 from siggen.models._polynomial import Orders
 
-RIVALS = (1, 2, 3, 4, 6, 8, 11, 15, 20, 30, 45, 70)  # orders whose free run is tried against the best predictor's
+RIVALS = (
+    1,
+    2,
+    3,
+    4,
+    6,
+    8,
+    11,
+    15,
+    20,
+    30,
+    45,
+    70,
+)  # orders whose free run is tried against the best predictor's
 CHOSEN_ON = 20_000  # samples
 
 
@@ -69,7 +82,7 @@ def arx_orders(setting: Setting, na: Table | None, nb: Table | None) -> list[Ord
     best = best_predictor(setting, na, nb)
     # If a short model predicts as well as the long one, it is right, and no other can run better.
     short = all(map(setting.survey.suffices, range(setting.outputs), best))
-    if setting.loop or (na and nb) or short:
+    if setting.by_prediction or (na and nb) or short:
         return best
     sample = setting.sampled(CHOSEN_ON)
     rows = min(len(sample.records), 10 * min(map(len, sample.records.parts)))
@@ -88,10 +101,8 @@ def arx_orders(setting: Setting, na: Table | None, nb: Table | None) -> list[Ord
         sample.polynomial("arx", equations, _estimates(sample, equations, sample.trends), "", white=True)
         for equations in (best, *rivals)
     ]
-    chosen = best_free_run(
-        fits[0], [fit for fit in fits[1:] if np.isfinite(fit.covariance).all()], sample.records
-    )
-    return [best, *rivals][fits.index(chosen)]
+    sound = [k for k, fit in enumerate(fits) if not k or np.isfinite(fit.covariance).all()]
+    return [best, *rivals][sound[best_free_run([fits[k] for k in sound], sample.records)]]
 
 
 def best_predictor(setting: Setting, na: Table | None = None, nb: Table | None = None) -> list[Orders]:

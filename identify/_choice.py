@@ -15,36 +15,37 @@ WORTH = 0.02  # a free run must improve by this share to be worth leaving the be
 
 
 def free_run_errors(fit: LinearFit, records: Records) -> Array:
-    """The errors (samples, outputs) after a warm-up, each experiment's about its own mean; NaN where missing."""
+    """The errors (samples, outputs) after a warm-up, each experiment's about its own mean; NaN if missing."""
     parts = []
     for one in records.parts:
-        warmup = min(20, len(one) // 4)
-        errors = (one.y - fit.simulate(one, warmup))[warmup:]
-        errors = np.where(
-            np.isnan(one.y[warmup:]), np.nan, np.nan_to_num(errors, nan=1e100).clip(-1e100, 1e100)
-        )
+        warmup = fit.warmup(len(one))
+        errors = np.nan_to_num(one.y - fit.simulate(one, warmup), nan=1e100).clip(-1e100, 1e100)
+        errors = np.where(np.isnan(one.y), np.nan, errors)[min(20, len(one) // 4) :]
         parts.append(errors - np.nanmean(errors, axis=0) * (len(records.parts) > 1))
     return np.vstack(parts)
 
 
-def best_free_run(predictor: LinearFit, rivals: Sequence[LinearFit], records: Records) -> LinearFit:
-    """`predictor`, unless rivals run clearly better: then the smallest of those that run best.
+def best_free_run(fits: Sequence[LinearFit], records: Records) -> int:
+    """0, unless other `fits` run clearly better than the first: then the place of the smallest of the best.
 
     A model that is tuned to predict one step can simulate badly when its noise model is wrong.
     """
-    fits = [predictor, *rivals]
-    errors = [free_run_errors(fit, records) for fit in fits]
-    floor = EXACT * records.y.std(axis=1)
-    losses = [float(np.log(np.sqrt(np.nanmean(error**2, axis=0)) + floor).mean()) for error in errors]
+    errors, spread = [free_run_errors(fit, records) for fit in fits], records.y.std(axis=1)
+    losses = np.array([np.log(np.sqrt(np.nanmean(e**2, axis=0)) + EXACT * spread).mean() for e in errors])
     # Slowly wandering errors hold few independent values, and then a difference may be chance.
-    least = np.nan_to_num(errors[int(np.argmin(losses))])
+    least = np.nan_to_num(errors[losses.argmin()])
     turns = np.sum(np.diff(least, axis=0) ** 2, axis=0) / (np.sum(least**2, axis=0) + 1e-300)
     independent = len(least) * float(np.clip(turns / (4 - turns.clip(max=2)), 10 / len(least), 1).mean())
-    useless = predictor.white and min(losses) > np.log(0.95 * records.y.std(axis=1)).mean()
-    if useless or losses[0] - min(losses) < max(WORTH, 3 / independent):
-        return predictor
-    good = [fit for fit, loss in zip(fits, losses, strict=True) if loss <= min(losses) + WORTH / 2]
-    return min(good, key=lambda fit: fit.dimension)
+    useless = fits[0].white and losses.min() > np.log(0.95 * spread).mean()
+    if useless or losses[0] - losses.min() < max(WORTH, 3 / independent):
+        return 0
+    good = losses <= losses.min() + WORTH / 2
+    return int(np.where(good, [fit.dimension for fit in fits], np.inf).argmin())
+
+
+def settled(found: Sequence[Estimate]) -> bool:
+    """Whether models with no noise model leave white residuals, so that no other can truly run better."""
+    return all(one.inflation < 1.5 for one in found)
 
 
 def exact(found: Estimate, y: Array) -> bool:
@@ -55,11 +56,14 @@ def exact(found: Estimate, y: Array) -> bool:
 def prefers(new: Estimate, old: Estimate, extra: float, y: Array) -> bool:
     """Whether `new`, with `extra` parameters more, has the lower Bayesian information criterion.
 
-    Coloured residuals make each parameter dearer, by the factor that they add to its variance.
+    Coloured residuals make each parameter dearer, by the factor that they add to its variance. The
+    initial states of many experiments gain nothing on average, but may by chance.
     """
     floor = EXACT**2 * np.var(y, axis=-1)
     gain = (
         float(np.log((old.variance + floor) / (new.variance + floor)).sum()) * new.samples / len(new.variance)
     )
     inflation = max((new if gain > 0 else old).inflation, 1.0)
-    return gain > extra * inflation * (math.log(new.samples) - 1)
+    states = new.dimension - old.dimension - 2 * extra  # beyond those of one experiment
+    chance = math.copysign(math.sqrt(32 * abs(states)), states) * (states * extra > 0)
+    return gain > inflation * (extra * (math.log(new.samples) - 1) + chance)

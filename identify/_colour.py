@@ -52,6 +52,12 @@ def autoregression(z: Array, most: int = MOST_LAGS) -> Array:
     return best
 
 
+def forecast(z: Array, count: int) -> Array:
+    """The next `count` samples of `z`, by its autoregression."""
+    whitener = autoregression(z - z.mean())
+    return recur(whitener, np.append(convolve(whitener, z - z.mean()), np.zeros(count)))[len(z) :] + z.mean()
+
+
 def moment_covariance(jacobian: Rows, root: Array | None, z: Array, coloured: bool) -> Array:
     """JᵀΣJ: the covariance of Jᵀz, for residuals `z` (NaN where missing) and rows multiplied by `root`."""
     d = jacobian.shape[-1]

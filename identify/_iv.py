@@ -61,7 +61,7 @@ def iv(
         found = [_instrumented(setting, i, orders, centred, last) for i, (orders, last) in pairs]
         fit, estimates = setting.polynomial("iv", equations, found, "na nb nk", white=False), found
     trusted = setting.loop or setting.criterion.regularize
-    if fit is not start and (trusted or best_free_run(fit, [start], records.sample(20_000)) is fit):
+    if fit is not start and (trusted or not best_free_run([fit, start], records.sample(20_000))):
         return fit
     setting.notes.append(
         "The instruments are too weak for these orders, so a noise model was fitted in their place."

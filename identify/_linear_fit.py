@@ -15,6 +15,7 @@ from siggen.core.checks import Array, choice, columns, whole
 from siggen.core.data import Data
 from siggen.core.errors import InputError
 from siggen.identify import _handover
+from siggen.identify._colour import forecast
 from siggen.identify._dynamic import DynamicFit
 from siggen.identify._fit import Band
 from siggen.identify._records import even
@@ -71,7 +72,9 @@ class LinearFit(DynamicFit):
         if samples is None:
             lags = max(delay + len(part) for delay, part in self._system.U)
             samples = int(min(1.2 * lags + 10 + 5 / max(1 - self._radius, 1e-9), max(self.samples, 2 * lags)))
-        steps = np.ones((whole(samples, "samples", 1, 10**7), 1, 1)) * np.eye(len(self.inputs))
+        steps = np.ones((whole(samples, "samples", 1, 10**7) + self._system.ahead, 1, 1)) * np.eye(
+            len(self.inputs)
+        )
 
         def respond(theta: Array) -> Array:
             system = self.model.system(
@@ -130,7 +133,7 @@ class LinearFit(DynamicFit):
 
     def warmup(self, samples: int) -> int:
         lags = max(len(self._system.P), *(delay + len(part) for delay, part in self._system.U))
-        return min(max(20, lags), samples // 4)
+        return min(max(20, lags + 2 * self._system.ahead), samples // 4)
 
     def to_record(self) -> dict[str, Any]:
         def listed(value: Any) -> Any:
@@ -186,7 +189,7 @@ class LinearFit(DynamicFit):
             rest_z = system.steady(rest_u)
         else:
             rest_u, rest_z = self.operating, system.steady(self.operating, self.first)
-        forcing, level = system.forcing(data.u, rest_u, rest_z), rest_z[-p:]
+        forcing, level = system.forcing(_continued(data, system.ahead), rest_u, rest_z), rest_z[-p:]
         if warmup:
             forcing += self._past(
                 forcing[:MOST_WARMUP], data.y[: min(warmup, MOST_WARMUP)] - level, len(data)
@@ -236,6 +239,15 @@ class LinearFit(DynamicFit):
 def _plain(values: Array) -> Array:
     """(n, outputs, inputs) without the last two axes where there is one of each."""
     return values[:, 0, 0] if values.shape[1:] == (1, 1) else values
+
+
+def _continued(data: Data, count: int) -> Array:
+    """The input and `count` samples more, as its period or else its own past foretells them."""
+    if not count:
+        return data.u
+    if data.period and data.period <= len(data):
+        return np.vstack([data.u, data.u[np.arange(count) % data.period - data.period]])
+    return np.vstack([data.u, np.column_stack([forecast(u[-2000:], count) for u in data.u.T])])
 
 
 def _rows_before(data: Data, grid: Data, warmup: int) -> int:

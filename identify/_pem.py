@@ -12,7 +12,7 @@ from siggen.core import progress
 from siggen.core.checks import Array
 from siggen.core.errors import FitError
 from siggen.identify._arx import best_predictor
-from siggen.identify._choice import best_free_run, prefers
+from siggen.identify._choice import best_free_run, prefers, settled
 from siggen.identify._dynamic import Experiments
 from siggen.identify._equation import HASTY, ITERATIONS, Equation
 from siggen.identify._estimate import Estimate
@@ -21,7 +21,6 @@ from siggen.identify._setting import BORROWED, Options, Order, Setting, Table
 from siggen.identify._starts import from_free_run, from_survey
 from siggen.models._polynomial import Orders
 
-STARTED_ON = 10_000  # samples on which orders are chosen and a model is started
 HIGHEST = 12  # order that is tried
 SLOW = 5  # samples after which a slow output is still like itself
 PATIENCE = 3  # orders that are tried beyond the best so far
@@ -82,9 +81,9 @@ def bj(
 def fit_polynomial(setting: Setting, family: str, given: dict[str, Order], borrow: bool = False) -> LinearFit:
     """The model with the polynomials in `given`. If it has no noise model, it borrows one under feedback or if told to."""
     shown, noiseless = " ".join([*given, "nk"]), "nc" not in given
-    borrowed = noiseless and (setting.loop or borrow)
+    borrowed = noiseless and (setting.by_prediction or borrow)
     if borrowed:
-        given = given | {"nc": None} | ({"nd": None} if setting.loop else {})
+        given = given | {"nc": None} | ({"nd": None} if setting.by_prediction else {})
         setting.notes += [BORROWED] * setting.loop
     channels = {"na": setting.outputs, "nb": setting.inputs, "nf": setting.inputs, "nc": 1, "nd": 1}
     tables = {name: setting.table(order, name, channels[name]) for name, order in given.items()}
@@ -97,14 +96,20 @@ def fit_polynomial(setting: Setting, family: str, given: dict[str, Order], borro
     return setting.polynomial(family, equations, estimates, shown, white=not noiseless)
 
 
-def estimate(setting: Setting, output: int, orders: Orders, iterations: int = ITERATIONS, guess: Array | None = None) -> Estimate:
+def estimate(
+    setting: Setting, output: int, orders: Orders, iterations: int = ITERATIONS, guess: Array | None = None
+) -> Estimate:
     """One output's equation at its minimum. A long record is started from the minimum on a part of it."""
     equation = Equation(setting.records, output, orders, setting.trends)
-    sample, coloured = setting.sampled(STARTED_ON), not (orders.nc or orders.nd)
+    sample, coloured = setting.sampled(), not (orders.nc or orders.nd)
 
     def descend(start: Array) -> Estimate | None:
         cost, theta = equation.complete(start)
-        return equation.minimise(theta, setting.criterion_of(output), coloured, iterations) if math.isfinite(cost) else None
+        return (
+            equation.minimise(theta, setting.criterion_of(output), coloured, iterations)
+            if math.isfinite(cost)
+            else None
+        )
 
     if sample is not setting:
         found = descend(estimate(sample, output, orders, iterations, guess).theta[: orders.size])
@@ -113,11 +118,13 @@ def estimate(setting: Setting, output: int, orders: Orders, iterations: int = IT
         # The long model's memory is short. Where the signals are slower than that, a second start is needed.
         y = setting.records.y[output]
         slow = y[SLOW:] @ y[:-SLOW] > 0.3 * (y @ y) or any(orders.nf)
-        if not found or slow:
+        if not found or (slow and not setting.survey.deaf):
             tries = [one for one in (found, descend(from_free_run(equation))) if one]
             found = min(tries, key=lambda one: one.cost, default=None)
     if found is None:
-        raise FitError("No stable starting model was found; try other orders, or armax for an unstable plant.")
+        raise FitError(
+            "No stable starting model was found; try other orders, or armax for an unstable plant."
+        )
     return found
 
 
@@ -155,26 +162,20 @@ def choose_orders(setting: Setting, tables: dict[str, Table | None]) -> list[Ord
 
     if not free:
         return [rung(i, 0) for i in range(setting.outputs)]
-    sample = setting.sampled(STARTED_ON)
+    sample = setting.sampled()
     searches = [_Search(sample, i, free) for i in range(setting.outputs)]
     for i, search in enumerate(searches):
         search.run([rung(i, order) for order in range(1, HIGHEST + 1)])
     best = [search.best for search in searches]
-    if setting.loop:
+    if setting.by_prediction:
         return best
     ladders = [search.ladder for search in searches] if len(searches) > 1 else [list(searches[0].tried)]
-    rivals = [list(level) for level in zip(*ladders, strict=False)]
-    fits = [
-        sample.polynomial(
-            "",
-            level,
-            [search.tried[n] for search, n in zip(searches, level, strict=True)],
-            "",
-            bool(level[0].nc or level[0].nd),
-        )
-        for level in (best, *rivals)
-    ]
-    return [best, *rivals][fits.index(best_free_run(fits[0], fits[1:], sample.records))]
+    rivals = [best, *map(list, zip(*ladders, strict=False))]
+    found = [[search.tried[n] for search, n in zip(searches, one, strict=True)] for one in rivals]
+    if "nc" not in tables and settled(found[0]):
+        return best
+    fits = [sample.polynomial("", *pair, "", "nc" in tables) for pair in zip(rivals, found, strict=True)]
+    return rivals[best_free_run(fits, sample.records)]
 
 
 class _Search:
@@ -223,9 +224,18 @@ class _Search:
         allowed = [move for move in MOVES if move.keys() <= set(self.free)]
         for sign, move in product((1, -1), allowed):
             for j in range(len(best.nb) if {"nb", "nk", "nf"} & move.keys() else 1):
-                new = best._replace(**{name: _moved(getattr(best, name), sign * step, None if name == "na" else j) for name, step in move.items()})
+                new = best._replace(
+                    **{
+                        name: _moved(getattr(best, name), sign * step, None if name == "na" else j)
+                        for name, step in move.items()
+                    }
+                )
                 early = new.nk != best.nk and new.nk[j] < self.setting.loop
-                if min(*new.na, *new.nf, new.nc, new.nd) >= 0 and (new.nb == best.nb or new.nb[j] > 0) and not early:
+                if (
+                    min(*new.na, *new.nf, new.nc, new.nd) >= 0
+                    and (new.nb == best.nb or new.nb[j] > 0)
+                    and not early
+                ):
                     yield new
 
 

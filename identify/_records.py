@@ -17,6 +17,7 @@ from siggen.identify._dynamic import Experiments, experiments
 JITTER = 0.05  # of a sample: time stamps this close to the grid are on it
 SPARSEST = 100  # grid points a sample, at most
 EARLY = 30  # samples
+PIECE = 2000  # samples that an experiment gives at least, if it is among those sampled
 
 
 def even(data: Data) -> Data:
@@ -59,6 +60,19 @@ def even(data: Data) -> Data:
     return data.replace(
         u=driving(data.u), y=y, reference=reference, times=None, period=None, notes=(*data.notes, note)
     )
+
+
+def _liveliest(data: Data, size: int, scale: Array) -> tuple[Data, Array]:
+    """The first stretch of `size` samples in which the inputs move about most, and how much each does."""
+    firsts = range(0, max(len(data) - size, 0) + 1, size // 2)
+    moves = np.array(
+        [
+            data.u[k : k + size : 4].std(axis=0) / scale * np.isfinite(data.y[k : k + size : 4]).mean()
+            for k in firsts
+        ]
+    )
+    best = int(np.argmax(moves.sum(axis=1) >= 0.9 * moves.sum(axis=1).max()))
+    return data[firsts[best] : firsts[best] + size], moves[best]
 
 
 class Records:
@@ -122,23 +136,21 @@ class Records:
                 rows[places[places + lag < len(self)] + lag] = False
         return rows
 
-    def sample(self, most: int) -> "Records":
-        """At most about `most` samples, from where the input moves most: enough to choose and start a model."""
-        if len(self) <= 1.5 * most:
+    def sample(self, most: int, count: float = math.inf) -> "Records":
+        """At most about `most` samples in `count` pieces, from where the inputs move most."""
+        if len(self) <= 1.5 * most and len(self.parts) <= count:
             return self
-        pieces = []
-        for one in self.parts:
-            size = max(most // len(self.parts), 2000)
-            blocks = range(0, max(len(one) - size, 0) + 1, size // 2)
-            scale = np.where(spread := np.ptp(one.u, axis=0), spread, 1.0)
-            moves = [
-                (one.u[k : k + size : 4].std(axis=0) / scale).sum()
-                * np.isfinite(one.y[k : k + size : 4]).mean()
-                for k in blocks
-            ]
-            first = blocks[int(np.argmax(moves >= 0.9 * np.max(moves)))]
-            pieces.append(one[first : first + size])
-        return Records(pieces, self.offset)
+        size = min(max(most // len(self.parts), PIECE), most)
+        scale = np.where(spread := np.ptp(self.u, axis=1), spread, 1.0)
+        pieces, moves = zip(*(_liveliest(one, size, scale) for one in self.parts), strict=True)
+        # Each input in turn picks the piece in which it moves most and longest, until there is no room.
+        kept: set[int] = set()
+        for k in np.argsort(-np.array(moves).T * [len(one) for one in pieces], kind="stable").T.ravel():
+            full = len(kept) >= count or sum(len(pieces[i]) for i in kept | {k}) > most
+            if full and len(kept) >= len(self.u):
+                break
+            kept.add(k)
+        return Records([pieces[k] for k in sorted(kept)], self.offset)
 
     def require_excitation(self, orders: Sequence[int]) -> None:
         """Refuse inputs that are too poor to determine `orders` coefficients each."""

@@ -26,6 +26,8 @@ Order: TypeAlias = int | Sequence[int] | Sequence[Sequence[int]] | None
 Table: TypeAlias = list[tuple[int, ...]]  # an order for each output's equation and each channel
 HIGHEST = 2000  # of any order
 LONGEST = 1_000_000  # delay, in samples
+STARTED_ON = 10_000  # samples on which orders are chosen and a model is started
+PIECES, LEAST = 10, 600  # experiments that these come from, unless that leaves fewer samples than this
 BORROWED = "Because of feedback, the plant was estimated by prediction error, with a noise model."
 
 
@@ -113,6 +115,11 @@ class Setting:
         return found == "feedback"
 
     @cached_property
+    def by_prediction(self) -> bool:
+        """Whether a free run would mislead: it rewards bias under feedback, and chance where nothing responds."""
+        return self.loop or self.survey.deaf
+
+    @cached_property
     def trends(self) -> Trends:
         """The trends that were asked for, or that the records clearly show."""
         drift = self.options.get("drift", "auto")
@@ -123,14 +130,19 @@ class Setting:
         levels = len(self.records.parts) > 1 and self.survey.levels
         return Trends(self.survey.trends if drift == "auto" else ("offset", "drift")[: 1 + drift], levels)
 
-    def sampled(self, most: int) -> "Setting":
-        """This setting on at most about `most` samples and by plain least squares, for choosing and starting."""
-        records = self.records.sample(most)
-        if records is self.records and not self.criterion.regularize:
-            return self
+    def sampled(self, most: int = STARTED_ON) -> "Setting":
+        """This setting on about `most` samples at most and with no weights or penalty, to choose and start.
+
+        Each experiment brings its own initial state to an iterative fit, so only a few of them are kept.
+        """
         if most not in self._samples:
-            self._samples[most] = Setting(records.parts, offset=records.offset, loss=self.criterion.loss)
-            vars(self._samples[most]).update(nk=self.nk, first=self.first, loop=self.loop, trends=self.trends)
+            count = max(PIECES, LEAST * len(self.records.parts) / len(self.records))
+            records, sample = self.records.sample(most, count), self
+            if records is not self.records or self.criterion.regularize:
+                sample = Setting(records.parts, offset=records.offset, loss=self.criterion.loss)
+                vars(sample).update(nk=self.nk, first=self.first, trends=self.trends)
+                vars(sample).update(loop=self.loop, by_prediction=self.by_prediction)
+            self._samples[most] = sample._samples[most] = sample
         return self._samples[most]
 
     def require(self, equations: Sequence[Orders]) -> None:
@@ -169,6 +181,10 @@ class Setting:
         if self.trends.levels:
             notes.append(
                 "The experiments lie at different levels. Each got its own; the offset is the first's."
+            )
+        if "survey" in vars(self) and self.survey.deaf:
+            notes.append(
+                "The output shows no clear response to the input; check the channels and the wiring."
             )
         if not all(one.aligned for one in records.data):
             notes.append("The instruments' own delay is unknown, and is part of this model's delay.")

@@ -50,12 +50,17 @@ def from_free_run(equation: Equation) -> Array:
     y, guess = records.y[output], n.split(np.zeros(n.size))
     if not any(n.nf):  # noise at the output is A y = B u + A e
         strongest = int(np.argmax(np.abs(records.u @ y) / (np.linalg.norm(records.u, axis=1) + TINY)))
-        poles = _denominator(records.u[strongest], y, n.nb[strongest], n.nk[strongest], n.na[output], equation, 0)
+        poles = _denominator(
+            records.u[strongest], y, n.nb[strongest], n.nk[strongest], n.na[output], equation, 0
+        )
         guess.a[output][:] = poles
         slowest = sorted(np.roots(monic(poles)), key=abs, reverse=True)[: n.nc]
         guess.c[: len(slowest)] = stabilised(np.atleast_1d(np.poly(slowest)).real[1:], 0.999)
         return guess.joined()
-    f = [_denominator(u, y, *orders, equation, 0) for u, *orders in zip(records.u, n.nb, n.nk, n.nf, strict=True)]
+    f = [
+        _denominator(u, y, *orders, equation, 0)
+        for u, *orders in zip(records.u, n.nb, n.nk, n.nf, strict=True)
+    ]
     guess = guess._replace(f=f)
     if n.nc or n.nd:
         plain = Equation(records, output, n._replace(nc=0, nd=0), equation.trends)

@@ -20,7 +20,7 @@ from siggen.identify._equation import HASTY, ITERATIONS, Equation
 from siggen.identify._estimate import Estimate
 from siggen.identify._innovations import Innovations
 from siggen.identify._linear_fit import LinearFit
-from siggen.identify._pem import PATIENCE, STARTED_ON, estimate
+from siggen.identify._pem import PATIENCE, estimate
 from siggen.identify._setting import Options, Order, Setting
 from siggen.identify._starts import stabilised
 from siggen.identify._survey import Survey
@@ -53,7 +53,7 @@ def subspace(
     if focus == "simulation" and setting.loop:
         raise InputError("focus='simulation' is biased under feedback; leave it out, or pass feedback=False.")
     setting.records.require_excitation([2 * ((order or 1) // setting.outputs or 1)] * setting.inputs)
-    sample = setting.sampled(STARTED_ON)
+    sample = setting.sampled()
     if setting.nk:
         delays = np.min(setting.nk, axis=0)
     else:  # a short delay is left to the states
@@ -155,12 +155,12 @@ class _Subspace:
     def choose(self, focus: Focus | None) -> tuple[int, bool]:
         """The order, and whether K is fitted: the best predictor, unless another model runs clearly better."""
         best = self.climb(focus != "simulation"), focus != "simulation"
-        if self.setting.loop or focus == "simulation":
+        if self.setting.by_prediction or focus == "simulation":
             return best
         self.tried(*best)
         rivals = [best, *self._tried, *([] if focus else [(self.climb(False), False)])]
         fits = [self.setting.result("", *self.tried(*key), {}, True) for key in rivals]
-        return rivals[fits.index(best_free_run(fits[0], fits[1:], self.setting.records))]
+        return rivals[best_free_run(fits, self.setting.records)]
 
     def _regress(self, targets: np.ndarray, sources: np.ndarray) -> np.ndarray:
         """Least squares between combinations of the surveyed signals."""

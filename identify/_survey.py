@@ -162,12 +162,22 @@ class Survey:
             *past,
             *(k for row, span in zip(self.u_places, spans, strict=True) for k in row[slice(*span)]),
         ]
+        return self._surplus(output, places) < 2.5
+
+    @cached_property
+    def deaf(self) -> bool:
+        """Whether the inputs keep bringing news, and yet add nothing to the prediction of any output."""
+        own = [*self.fixed, *self.y_places[1:].ravel()]
+        if any(self._surplus(i, own) > 3.5 for i in range(len(self.records.y))) or self.count < 100:
+            return False
+        return all(whitened(u).std() > 0.3 * u.std() for u in self.records.u)
+
+    def _surplus(self, output: int, places: Sequence[int]) -> float:
+        """How much better the long model predicts than these columns, in standard deviations of chance."""
         every = self.everything()
-        gain, extra = (
-            self.solve(output, places)[1] / self.solve(output, every)[1] - 1,
-            len(every) - len(places),
-        )
-        return (self.count - len(every)) * gain < extra + 2.5 * math.sqrt(2 * extra)
+        gain = self.solve(output, places)[1] / self.solve(output, every)[1] - 1
+        extra = len(every) - len(places)
+        return ((self.count - len(every)) * gain - extra) / math.sqrt(2 * max(extra, 1))
 
     def _keep(self, columns: list[int]) -> bool:
         """Drop these trend columns unless some output clearly needs them."""

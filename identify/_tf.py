@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -11,18 +12,21 @@ from siggen.core.checks import Array, choice, positive, whole
 from siggen.core.errors import FitError, InputError
 from siggen.core.waveform import HOLDS, Hold
 from siggen.identify._arx import best_predictor
-from siggen.identify._choice import best_free_run, exact, prefers
+from siggen.identify._choice import best_free_run, exact, prefers, settled
 from siggen.identify._dynamic import Experiments
 from siggen.identify._equation import HASTY, ITERATIONS
 from siggen.identify._estimate import Estimate
 from siggen.identify._linear_fit import LinearFit
-from siggen.identify._pem import STARTED_ON, estimate
+from siggen.identify._pem import estimate
 from siggen.identify._setting import BORROWED, Options, Setting, join
 from siggen.identify._tf_equation import Transfer
 from siggen.models._continuous import Continuous
 from siggen.models._polynomial import Orders, monic
 
 HIGHEST = 8  # number of poles that is tried
+MOVES = (0, -1), (-1, -1), (-1, 0), (0, 1)  # of poles and zeros, once the ladder has been climbed
+# Dead times to start from: a share of the discrete model's delay, plus some samples.
+DELAYS = (1, -1.5), (1, -0.75), (1, -0.25), (1, 0.5), (0.5, 0), (0, 0.1)
 
 
 class _Shape(NamedTuple):
@@ -54,16 +58,16 @@ def tf(
     )
     if len(known) > 1:
         raise InputError("The experiments differ in their hold; fit them apart, or pass hold=.")
-    search = _Search(setting.sampled(STARTED_ON), delay)
+    search = _Search(setting.sampled(), delay)
     shape = search.choose(poles, zeros, next(iter(known), "zoh"))
     # An input that mostly stands still was held. Any other may have moved between its samples.
     if not known and np.mean(np.diff(search.setting.records.u) == 0) < 0.25:
         shape = search.best_of([search.choose(poles, zeros, "bandlimited")], shape, margin=1)
         shape = search.best_of([shape._replace(hold=other) for other in HOLDS], shape, margin=1)
-    if not setting.loop and (poles is None or zeros is None):
+    if not setting.by_prediction and (poles is None or zeros is None) and not settled(search.fits(shape)):
         shapes = [shape, *(one for one in search.tried if one.hold == shape.hold)]
         fits = [search.result(search.setting, one, search.fits(one)) for one in shapes]
-        shape = shapes[fits.index(best_free_run(fits[0], fits[1:], search.setting.records))]
+        shape = shapes[best_free_run(fits, search.setting.records)]
     if not known:
         setting.notes.append(
             f"The input between samples is unknown, and was taken as {shape.hold!r}, by the data."
@@ -88,6 +92,7 @@ class _Search:
             self.nk = [orders.nk for orders in best_predictor(setting)]
         else:
             self.nk = [(math.floor(delay * rate) + 1,) * setting.inputs] * setting.outputs
+        self.denominators = cache(self._denominators)
         self.tried: dict[_Shape, list[Estimate]] = {}
 
     def structure(self, shape: _Shape, inputs: int = 1, outputs: int = 1) -> Continuous:
@@ -121,11 +126,15 @@ class _Search:
             progress.report("Choosing the orders")
             if n > best.poles + 2:
                 break
-            best = self.best_of(
-                [_Shape(n, m, hold) for m in ({0, n - 1} if zeros is None else [zeros])], best
-            )
-        counts = range(best.poles + 1) if zeros is None else ()
-        return self.best_of([best._replace(zeros=m) for m in counts], best)
+            counts = [zeros] if zeros is not None else [n - 1] if best.zeros else sorted({0, n - 1})
+            best = self.best_of([_Shape(n, m, hold) for m in counts], best)
+        moves = [(dn, dm) for dn, dm in MOVES if not (dn and poles) and not (dm and zeros is not None)]
+        while True:
+            near = (_Shape(best.poles + dn, best.zeros + dm, hold) for dn, dm in moves)
+            fresh = [one for one in near if one not in self.tried and 0 <= one.zeros <= one.poles > 0]
+            if not fresh or (better := self.best_of(fresh, best)) == best:
+                return best
+            best = better
 
     def best_of(self, shapes: list[_Shape], best: _Shape, margin: int = 0) -> _Shape:
         """The best of `shapes` and `best`, which counts as `margin` parameters smaller than it is."""
@@ -160,41 +169,26 @@ class _Search:
         )
 
     def _guesses(self, output: int, shape: _Shape) -> list[Array]:
-        """The poles of a discrete model, with dead times around its delay; and any fit with as many poles."""
-        setting, n, nk = self.setting, shape.poles, self.nk[output]
-        rate, m = setting.records.rate, setting.inputs
-        noise = 2 * setting.loop
-        orders = Orders((0,) * setting.outputs, (n + 1,) * m, nk, (n,) * m, noise, noise)
-        known = [found[output].theta.copy() for other, found in self.tried.items() if other.poles == n]
-        earlier = [other for other in self.tried if other.poles == n]
-        guesses = []
-        for other, theta in zip(earlier, known, strict=True):
-            channels = (self.structure(other, m).channel(theta, 0, j) for j in range(m))
-            guesses.append(
-                np.concatenate(
-                    [
-                        [*a, *[0] * (shape.zeros + 1), *[late] * (self.delay is None)]
-                        for _, a, late in channels
-                    ]
-                )
-            )
+        """The fits with as many poles, and a discrete model's poles with dead times around its delay."""
+        rate, m = self.setting.records.rate, self.setting.inputs
+        starts = [
+            [self.structure(other, m).channel(found[output].theta, 0, j)[1:] for j in range(m)]
+            for other, found in self.tried.items()
+            if other.poles == shape.poles
+        ]
+        for share, shift in DELAYS if self.delay is None else DELAYS[:1]:
+            lates = [max(share * k + shift, 0.05) / rate for k in self.nk[output]]
+            starts.append(list(zip(self.denominators(output, shape.poles), lates, strict=True)))
+        b = [0] * (shape.zeros + 1)
+        return [np.hstack([[*a, *b, *[late] * (self.delay is None)] for a, late in one]) for one in starts]
+
+    def _denominators(self, output: int, poles: int) -> list[Array]:
+        """For each input, the a's that have the poles of a discrete output-error model."""
+        setting, m, noise = self.setting, self.setting.inputs, 2 * self.setting.by_prediction
+        orders = Orders((0,) * setting.outputs, (poles + 1,) * m, self.nk[output], (poles,) * m, noise, noise)
         denominators = []
         for tail in orders.split(estimate(setting, output, orders, HASTY).theta).f:
             roots = np.roots(monic(tail)).astype(complex)
             roots = np.where((roots.imag == 0) & (roots.real < 0.05), 0.05, roots)
-            denominators.append(np.poly(np.log(roots) * rate).real[1:])
-        for share, shift in (
-            ((1, -1.5), (1, -0.75), (1, -0.25), (1, 0.5), (0.5, 0), (0, 0.1))
-            if self.delay is None
-            else [(0, 0)]
-        ):
-            lates = [[max(share * k + shift, 0.05) / rate] * (self.delay is None) for k in nk]
-            guesses.append(
-                np.concatenate(
-                    [
-                        [*a, *[0] * (shape.zeros + 1), *late]
-                        for a, late in zip(denominators, lates, strict=True)
-                    ]
-                )
-            )
-        return guesses
+            denominators.append(np.poly(np.log(roots) * setting.records.rate).real[1:])
+        return denominators

@@ -3,7 +3,8 @@
     e = D (y − Σ G u − trends)
 
 D is 1, or under feedback an autoregression that is fitted alongside. The state of each G at the start of each
-experiment is estimated too.
+experiment is estimated too. The offset enters through the first G's denominator, so that it becomes a ramp
+where that integrates: a bias of the input.
 """
 
 import math
@@ -25,15 +26,17 @@ from siggen.models._polynomial import monic
 from siggen.models._recursion import convolve, recur
 
 NOISE_ORDER = 10
+LEAK = 1e-7  # the least share that an integrator loses over the record
 STEP = 1e-7  # of the finite differences, relative
 
 
 class _Run(NamedTuple):
-    """One input's `total` effect, its `parts` for each b at 1, and the transition matrix."""
+    """One input's `total` effect, its `parts` for each b at 1, Φ, and the push of a constant through 1/A."""
 
     total: Array
     parts: Array
     phi: Array
+    steady: Array
 
 
 class Transfer:
@@ -42,9 +45,8 @@ class Transfer:
     def __init__(self, setting: Setting, output: int, channel: Continuous, lag: int) -> None:
         records, trends = setting.records, setting.trends
         self.setting, self.output, self.channel = setting, output, channel
-        self.y, self.nd = records.y[output], NOISE_ORDER * setting.loop
-        # Inputs are taken about their resting value, which an integrator must not see as a push.
-        self.u = records.u + records.offset * (records.u_mean - records.operating)[:, None]
+        self.y, self.nd = records.y[output], NOISE_ORDER * setting.by_prediction
+        self.u, self.carried = records.u, int(records.offset)
         self.fixed = [*map(records.trend, trends.names), *(records.levels() if trends.levels else [])]
         ahead = interpolation(channel.hold)[0]
         memory = [self.nd if i == output else -1 for i in range(setting.outputs)]
@@ -62,29 +64,37 @@ class Transfer:
         own, amounts, states, d = self._split(theta)
         if max(map(self.channel.radius, own)) > 1 + 1 / len(self.y):
             return np.full(len(self.y), np.inf)
-        self.runs = list(map(self._run, own, self.u, states))
-        self.w = self.y - sum(run.total for run in self.runs) - sum(map(np.multiply, amounts, self.fixed))
+        self.constants = np.eye(len(own))[0] * amounts[: self.carried].sum()
+        self.runs = list(map(self._run, own, self.u, states, self.constants))
+        trends = map(np.multiply, amounts[self.carried :], self.fixed[self.carried :])
+        self.w = self.y - sum(run.total for run in self.runs) - sum(trends)
         return convolve(monic(d), self.w) + self.blank
 
     def jacobian(self, theta: Array, linear: bool = False) -> Lagged:
         """At the θ that `residuals` saw last. With `linear`, the columns of poles and dead times are zero."""
-        (own, _, states, d), n, rate = self._split(theta), self.channel.order, self.channel.rate
+        (own, _, states, d), n, samples = self._split(theta), self.channel.order, len(self.y)
         signals: list[Array] = []
         pulses: list[tuple[Array, int]] = []
-        for values, u, state, run in zip(own, self.u, states, self.runs, strict=True):
-            pace = max((np.abs(values[:n]) ** (1 / np.arange(1, n + 1))).max(), rate / len(u))
-            steps = dict(enumerate(STEP * np.maximum(np.abs(values[:n]), 1e-2 * pace ** np.arange(1.0, n + 1))))
-            steps |= {len(values) - 1: STEP * 10 / rate} if self.channel.estimated else {}
-            slopes = np.zeros((len(steps), len(u)))
-            for slope, (k, step) in zip(slopes, steps.items(), strict=True) if not linear else ():
-                slope[:] = (self._run(values + step * np.eye(len(values))[k], u, state).total - run.total) / step
+        fixed = list(self.fixed)
+
+        def whiten(signal: Array) -> Array:
+            return convolve(monic(d), signal) if self.nd else signal
+
+        for values, run, *given in zip(own, self.runs, self.u, states, self.constants, strict=True):
+            moves = self._moves(values)
+            slopes = np.zeros((len(moves), samples))
+            for slope, move in zip(slopes, moves, strict=True) if not linear else ():
+                slope[:] = (self._run(values + move, *given).total - run.total) / move.sum()
             signals += [*slopes[:n], *run.parts, *slopes[n:]]
-            push = np.full((len(u), n), TINY)
+            push = np.full((samples, n), TINY)
             push[0, -1] = 1
-            responses = [convolve(monic(d), one) for one in recur(np.array([np.eye(n), -run.phi.T]), push).T]
-            pulses += [(response, k) for k in self.kicks for response in responses]
-        columns = [(convolve(monic(d), signal) if self.nd else signal, 0) for signal in (*signals, *self.fixed)]
-        return Lagged([*columns, *pulses, *[(-self.w, k + 1) for k in range(self.nd)]], len(self.y))
+            responses = recur(np.array([np.eye(n), -run.phi.T]), push)
+            if self.carried and run is self.runs[0]:
+                fixed[0] = np.cumsum(responses @ run.steady)
+            whitened = list(map(whiten, responses.T))
+            pulses += [(response, k) for k in self.kicks for response in whitened]
+        columns = [(whiten(signal), 0) for signal in (*signals, *fixed)]
+        return Lagged([*columns, *pulses, *[(-self.w, k + 1) for k in range(self.nd)]], samples)
 
     def minimise(self, guesses: list[Array], iterations: int) -> Estimate:
         """The minimum from the most promising of the `guesses` at the poles and dead times."""
@@ -95,10 +105,20 @@ class Transfer:
         criterion = replace(setting.criterion_of(self.output), penalty=np.eye(self.cuts[0], len(low)))
         cost, theta = min(map(self._complete, guesses), key=lambda pair: pair[0])
         if not math.isfinite(cost):
-            raise FitError("No stable starting model was found; try other orders, or armax for an unstable plant.")
+            raise FitError(
+                "No stable starting model was found; try other orders, or armax for an unstable plant."
+            )
         finish = ending(len(self.y), iterations) | {"rank": 1e-9}
         return self._reported(
-            solve(self.residuals, self.jacobian, theta, criterion, bounds=(low, np.inf), coloured=not self.nd, **finish)
+            solve(
+                self.residuals,
+                self.jacobian,
+                theta,
+                criterion,
+                bounds=(low, np.inf),
+                coloured=not self.nd,
+                **finish,
+            )
         )
 
     def _complete(self, guess: Array) -> tuple[float, Array]:
@@ -120,32 +140,48 @@ class Transfer:
         count = d + len(self.setting.trends.names)
         theta, covariance = found.theta[:count].copy(), found.covariance[:count, :count]
         if records.offset:
-            slope = np.eye(count)[d]
-            theta[d] += records.y_mean[self.output]
-            for j in np.flatnonzero(records.operating):
-                a, b = j * channel.size + channel.order - 1, j * channel.size + channel.order + channel.zeros
-                slope[b] = -records.operating[j] / theta[a]
-                slope[a] = -slope[b] * theta[b] / theta[a]
-                theta[d] += slope[b] * theta[b]
-            covariance = substitute(covariance, d, slope)
-        return replace(found, theta=theta, covariance=covariance, at_bound=found.at_bound[:count])
+            n, slope = channel.order, np.zeros(count)
+            a = n - 1 + channel.size * np.arange(len(self.u))  # the last a and b of each input
+            b = a + channel.zeros + 1
+            # An exact integrator would make the offset infinite. It gets a leak that no record can show.
+            least = LEAK * records.rate / len(self.y) * (np.abs(theta[a - 1]) if n > 1 else 1.0)
+            theta[a] = np.where(np.abs(theta[a]) <= least, least + TINY, theta[a])
+            shares = (np.eye(len(a))[0] * theta[d] - theta[b] * records.u_mean) / theta[a]
+            slope[a], slope[b], slope[d] = -shares / theta[a], -records.u_mean / theta[a], 1 / theta[n - 1]
+            theta[d], covariance = (
+                records.y_mean[self.output] + shares.sum(),
+                substitute(covariance, d, slope),
+            )
+        # A dead time of zero lies on its bound, which only makes the intervals a little wide.
+        return replace(found, theta=theta, covariance=covariance, at_bound=np.zeros(count, bool))
+
+    def _moves(self, values: Array) -> Array:
+        """The finite differences of one input's a's and dead time, a row each."""
+        n, rate, powers = self.channel.order, self.channel.rate, np.arange(1.0, self.channel.order + 1)
+        pace = max((np.abs(values[:n]) ** (1 / powers)).max(), rate / len(self.y))
+        sizes = np.zeros(len(values))
+        sizes[:n] = np.maximum(np.abs(values[:n]), 1e-2 * pace**powers)
+        sizes[-1] = 10 / rate * self.channel.estimated
+        return np.diag(STEP * sizes)[sizes > 0]
 
     def _split(self, theta: Array) -> tuple[Array, Array, Array, Array]:
         own, amounts, states, d = np.split(theta, self.cuts)
         return own.reshape(len(self.u), -1), amounts, states.reshape(len(self.u), len(self.kicks), -1), d
 
-    def _run(self, values: Array, u: Array, states: Array) -> _Run:
-        """G u plus the transients from `states`, which are seen through the last state and so need no b."""
+    def _run(self, values: Array, u: Array, states: Array, constant: float) -> _Run:
+        """G u, plus what `states` and `constant` add: that is seen in the last state, and needs no b."""
         b, a, delay = self.channel.channel(values, 0, 0)
         phi, gamma, c, direct, first = self.channel.sampled(a, delay, math.floor(delay * self.channel.rate))
         n, ahead = len(phi), max(-first, 0)
         signal = np.append(u, np.zeros(ahead))
-        push = np.full((2 if states.any() else 1, len(u), n), TINY)
+        push = np.full((2 if constant or states.any() else 1, len(u), n), TINY)
         for k, taps in enumerate(gamma.T):
             push[0, :, k] += convolve(taps, signal, first + ahead + 1)[ahead:]
-        push[1:, self.kicks] = states
+        steady = gamma.sum(axis=0) * c[-1, -1]
+        push[1:] += constant * steady
+        push[1:, self.kicks] += states
         x = recur(np.array([np.eye(n), -phi]), push.transpose(1, 2, 0))
         parts = c @ x[:, :, 0].T
         if direct.any():
             parts[0] += convolve(direct[0], signal, first + ahead)[ahead:]
-        return _Run(b @ parts + x[:, -1, 1:].sum(axis=1), parts, phi)
+        return _Run(b @ parts + x[:, -1, 1:].sum(axis=1), parts, phi, steady)

@@ -31,6 +31,11 @@ class System:
     def outputs(self) -> int:
         return self.E.shape[2]
 
+    @property
+    def ahead(self) -> int:
+        """The samples by which the outputs depend on later inputs."""
+        return max(0, *(-delay for delay, _ in self.U))
+
     def steady(self, u: Array, y: Array | None = None) -> Array:
         """z at rest under the constant input `u`. A plant that integrates may rest anywhere: give its `y`."""
         total, push = self.P.sum(axis=0), self._push(u)
@@ -40,17 +45,18 @@ class System:
         return np.concatenate([np.linalg.lstsq(inner, push - outer @ y)[0], y])
 
     def forcing(self, u: Array, rest_u: Array, rest_z: Array) -> Array:
-        """The right-hand side without e, for z − `rest_z`, after a past at `rest_u` and `rest_z`."""
-        total = np.empty((len(self.constant), len(u)))
+        """The right-hand side without e, for z − `rest_z`, after a past at `rest_u` and `rest_z`.
+
+        `u` goes on for `ahead` samples more than the result.
+        """
+        samples = len(u) - self.ahead
+        total = np.empty((len(self.constant), samples))
         total[:] = (self._push(rest_u) - self.P.sum(axis=0) @ rest_z)[:, None]
         if self.drift.any():
-            total += np.outer(self.drift, np.arange(len(u)))
+            total += np.outer(self.drift, np.arange(samples))
         for signal, (delay, coefficients) in zip((u - rest_u).T, self.U, strict=True):
-            ahead = max(-delay, 0)
-            if ahead:
-                signal = np.pad(signal, (0, ahead), mode="reflect", reflect_type="odd")
             for row in np.flatnonzero(coefficients.any(axis=0)):
-                total[row] += convolve(coefficients[:, row], signal, delay + ahead)[ahead:]
+                total[row] += convolve(coefficients[:, row], signal, delay + self.ahead)[self.ahead :]
         return total.T
 
     def run(self, forcing: Array) -> Array:
@@ -77,7 +83,7 @@ class System:
     def transients(self, count: int) -> Array:
         """Forcings (samples, n, kinds) within the first `count` samples that any unknown past amounts to."""
         reach = [np.abs(self.P).sum(axis=2)]
-        reach += [np.pad(np.abs(part), ((max(delay, 0), 0), (0, 0))) for delay, part in self.U]
+        reach += [np.pad(np.abs(part), ((max(k, 0), 0), (0, 0)))[max(-k, 0) :] for k, part in self.U]
         memory = np.max(
             [(np.arange(len(part))[:, None] * (part > 0)).max(axis=0, initial=0) for part in reach], axis=0
         )

@@ -14,7 +14,7 @@ from siggen.core.checks import Array, whole
 from siggen.core.data import Data
 from siggen.core.errors import FitError, InputError
 from siggen.identify._block_search import NODES, Found, FreeRun, grown, regridded, shaped
-from siggen.identify._dynamic import Experiments
+from siggen.identify._dynamic import DynamicFit, Experiments
 from siggen.identify._feedback import feedback
 from siggen.identify._fit import findings
 from siggen.identify._records import Records
@@ -41,7 +41,7 @@ def hammerstein(
     >>> fit.curve([0.5]).round(4)
     array([0.125])
     """
-    return _fit("hammerstein", data, nb, nf, nk, nodes)
+    return fit_blocks("hammerstein", data, nb, nf, nk, nodes)
 
 
 def wiener(
@@ -52,7 +52,7 @@ def wiener(
     nodes: int | None = None,
 ) -> BlockFit:
     """Fit y = g(B/F u(t − nk)), as for a curved sensor. The arguments are those of `hammerstein`."""
-    return _fit("wiener", data, nb, nf, nk, nodes)
+    return fit_blocks("wiener", data, nb, nf, nk, nodes)
 
 
 def wiener_hammerstein(
@@ -67,38 +67,37 @@ def wiener_hammerstein(
     `nb` and `nf` are the orders of the two filters in series. Their poles and zeros are shared out between
     the two in the way that fits best.
     """
-    return _fit("wiener_hammerstein", data, nb, nf, nk, nodes)
+    return fit_blocks("wiener_hammerstein", data, nb, nf, nk, nodes)
 
 
-def _fit(
-    family: str, data: Experiments, nb: int | None, nf: int | None, nk: int | None, nodes: int | None
+def fit_blocks(
+    family: str,
+    data: Experiments,
+    nb: int | None = None,
+    nf: int | None = None,
+    nk: int | None = None,
+    nodes: int | None = None,
+    linear: DynamicFit | None = None,
 ) -> BlockFit:
+    """`linear` is an output-error fit of the same data to start from, which saves every search for orders."""
     records = prepared(data)
     if (len(records.u), len(records.y)) != (1, 1):
         raise InputError(
             f"A {family} model has one input and one output, unlike {records.data[0]}; use narx."
         )
-    levels = len(np.unique(records.u)) if family == "hammerstein" else len(records) // 10
-    ladder = tuple(
-        n
-        for n in (NODES if nodes is None else [whole(nodes, "nodes", 3, 100)])
-        if n <= min(levels, len(records) // 10)
-    )
+    most = min(len(np.unique(records.u)) if family == "hammerstein" else len(records), len(records) // 10)
+    ladder = tuple(n for n in (NODES if nodes is None else [whole(nodes, "nodes", 3, 100)]) if n <= most)
     if not ladder:
         raise InputError(
             f"A curve of {nodes or 3} nodes needs an input with as many levels, and ten samples a node; "
             "use a richer input, such as an APRBS, or a linear model."
         )
     sample, first = records.sample(CHOSEN_ON), max([n for n in ladder if n <= 6], default=ladder[0])
-    open_ = nb is None, nf is None, nk is None
     centre = 0.0 if family == "hammerstein" else float(far_from_zero(records.u)[0])
 
-    def linear(u: Array) -> tuple[Filter, int]:
+    def through(u: Array) -> tuple[Filter, int]:
         parts = [one.replace(u=u[span]) for one, span in zip(sample.parts, sample.spans, strict=True)]
-        fit = identify.oe(parts, nb, nf, nk, feedback=False, drift=False)
-        numerator, denominator = fit.model.transfer(fit.theta, 0, 0)
-        delay = int(fit.orders["nk"])
-        return Filter(numerator[delay:], denominator[1:]), delay
+        return _filter(identify.oe(parts, nb, nf, nk, feedback=False, drift=False))
 
     def best(starts: list[tuple[Filter | None, Filter | None, int]]) -> Found:
         models = (
@@ -109,22 +108,28 @@ def _fit(
         return min(tried, key=lambda one: one.loss(sample))
 
     with np.errstate(all="ignore"):
-        block, delay = linear(sample.u[0])
+        block, delay = _filter(linear) if linear else through(sample.u[0])
         if family == "hammerstein":
             found = best([(None, block, delay)])
-            if found.loss(sample) > np.log(0.2 * sample.y.var()):  # an even curve hides from a linear model
-                other = best([(None, *linear((sample.u[0] - sample.u.mean()) ** 2))])
+            if hidden := found.loss(sample) > np.log(0.2 * sample.y.var()):  # as an even curve is
+                other = best([(None, *through((sample.u[0] - sample.u.mean()) ** 2))])
                 found = min(found, other, key=lambda one: one.loss(sample))
-            found = best([(None, *linear(found.model.curve(sample.u[0])))])
+            if hidden or not linear:
+                found = best([(None, *through(found.model.curve(sample.u[0])))])
         else:
             splits = [(block, None)] if family == "wiener" else list(_splits(block))
             found = best([(before, after, delay) for before, after in splits])
         smaller = (FreeRun(sample, regridded(sample, found, n)).improved(10) for n in ladder if n < first)
-        found = next(
-            (one for one in smaller if one.loss(sample) < found.loss(sample) + 10 / len(sample)), found
-        )
-        found = grown(sample, found, ladder, open_)
+        enough = found.loss(sample) + 10 / len(sample)
+        found = next((one for one in smaller if one.loss(sample) < enough), found)
+        found = grown(sample, found, ladder, (nb is None, nf is None, nk is None))
         return _fitted(family, records, regridded(sample, found, len(found.model.g)))
+
+
+def _filter(fit: DynamicFit) -> tuple[Filter, int]:
+    """The filter and the delay of an output-error fit."""
+    (numerator, denominator), delay = fit.model.transfer(fit.theta, 0, 0), int(fit.orders["nk"])
+    return Filter(numerator[delay:], denominator[1:]), delay
 
 
 def _splits(block: Filter) -> Iterator[tuple[Filter, Filter]]:
@@ -233,9 +238,7 @@ class BlockFit(SampledFit):
     def _free_run(self, data: Data, warmup: int) -> Array:
         model, u = self.model, data.u[:, 0]
         if warmup <= model.settled[1] + model.states:
-            radius = np.abs(
-                np.concatenate([[0.5], *(np.roots(one.denominator) for one in model.filters)])
-            ).max()
+            radius = max(np.abs(np.roots(one.denominator)).max(initial=0.5) for one in model.filters)
             lead = model.settled[1] + int(30 / max(1 - radius, 1e-4))
             return model.run(np.r_[np.full(lead, self.rest), u])[lead:, None]
         early, y = u[: min(warmup, 2000)], data.y[: min(warmup, 2000), 0].copy()
@@ -245,8 +248,6 @@ class BlockFit(SampledFit):
             lambda state: model.slopes(early, state)[len(model.labels) :].T,
             np.zeros(model.states),
         )
-        run = model.run(u, state)[:, None]
-        run[: model.settled[1]] = np.where(np.isnan(data.y), run, data.y)[
-            : model.settled[1]
-        ]  # their past is unknown
+        run, blind = model.run(u, state)[:, None], slice(model.settled[1])  # their past is unknown
+        run[blind] = np.where(np.isnan(data.y[blind]), run[blind], data.y[blind])
         return run

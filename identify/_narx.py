@@ -154,7 +154,9 @@ class NarxFit(SampledFit):
             run = model.run(self.theta, signals)
         else:  # the record begins at rest, and any outputs that it shows take the place of the model's
             rest = model.run(self.theta, np.zeros((len(signals), model.reach + _SETTLING)))[:, -1:]
-            signals = np.hstack([np.repeat(np.where(np.isfinite(rest), rest, 0.0), model.reach, axis=1), signals])
+            signals = np.hstack(
+                [np.repeat(np.where(np.isfinite(rest), rest, 0.0), model.reach, axis=1), signals]
+            )
             shown = warmup if np.isfinite(signals[:p, : model.reach + warmup]).all() else 0
             run = model.run(self.theta, signals, model.reach + shown)[:, model.reach :]
         return run[:p].T + self.centres[:p]

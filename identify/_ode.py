@@ -19,7 +19,7 @@ from siggen.identify._ode_choices import chosen, from_rest, rests
 from siggen.identify._ode_diagnosis import combinations, estimated, remarks
 from siggen.identify._ode_fit import OdeFit
 from siggen.identify._ode_problem import Point, Problem
-from siggen.identify._ode_search import Search, clean
+from siggen.identify._ode_search import Search
 from siggen.identify._ode_shooting import Shooting
 from siggen.identify._ode_track import Track
 from siggen.models._ode import Model
@@ -65,9 +65,10 @@ def ode(
     options |= {"initial": initial, "criterion": criterion, "starts": starts, "seed": seed}
     stepping = np.mean([np.mean(np.diff(one.u, axis=0) == 0) for one in records]) > 0.3
     hold: Hold = "zoh" if stepping or model.equations.rate else "linear"
-    track = Track(records, hold, [rests(one, model) for one in records])
-    problem = Problem(model, track, _delays(delay, records, model), bool(offset))
-    first = None if start is None else Point(model.vector(start), float(np.mean(problem.delay)))
+    delays = _delays(delay, records, model)
+    track = Track(records, hold, rests(records, model) if any(delays) else [False] * len(records))
+    problem = Problem(model, track, delays, bool(offset))
+    first = None if start is None else _given(start, problem)
     loop = _under_feedback(records)
     with np.errstate(all="ignore"):
         search = Search(problem, criterion == "prediction" or (criterion == "auto" and loop), seed)
@@ -84,6 +85,13 @@ def ode(
                 why = "The fit minimises the free run's error, which is too small for feedback to bias much."
                 return replace(closer, remarks=(*closer.remarks, why))
     return fit
+
+
+def _given(start: Mapping[str, float] | ArrayLike, problem: Problem) -> Point:
+    delay = float(np.mean(problem.delay))
+    if problem.delayed and isinstance(start, Mapping):
+        delay = dict(start).get(problem.names[len(problem.model.names)], delay)
+    return Point(problem.model.vector(start), delay)
 
 
 def _under_feedback(records: tuple[Data, ...]) -> bool:
@@ -145,6 +153,7 @@ def _result(stage: Shooting, search: Search, loop: bool, options: dict[str, Any]
         spread=problem.track.spread,
         typical=states[np.linspace(0, len(states) - 1, 5).astype(int)],
         problem=problem,
+        errors=stage.residuals,
         **found,
     )
 

@@ -2,6 +2,7 @@
 
 import functools
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -23,14 +24,14 @@ _OFFSET = 4.0  # standard errors from zero at which an offset is taken to be the
 _REST = 0.005  # the share of runs from rest that are taken not to be
 
 
-def rests(data: Data, model: Model) -> bool:
-    """Whether the output starts about where the model rests, as far as can be told before a fit."""
-    seen = data.y[~np.isnan(data.y).any(axis=1)]
+def rests(records: Sequence[Data], model: Model) -> list[bool]:
+    """Whether each output starts about where the model rests, as far as can be told before a fit."""
     try:
-        level = simulate(model, model.prior.centre, np.zeros((1, model.inputs)), 1e9 * data.rate).y
+        level = simulate(model, model.prior.centre, np.zeros((1, model.inputs)), 1e9 * records[0].rate).y
     except ModelError:
-        return False
-    return bool(len(seen)) and bool((np.abs(seen[0] - level) <= 0.15 * np.ptp(seen, axis=0)).all())
+        return [False] * len(records)
+    seen = (data.y[~np.isnan(data.y).any(axis=1)] for data in records)
+    return [len(y) > 0 and bool((np.abs(y[0] - level) <= 0.15 * np.ptp(y, axis=0)).all()) for y in seen]
 
 
 def chosen(stage: Shooting, search: Search, offset_open: bool) -> Shooting:
@@ -115,14 +116,10 @@ def _jumps(stage: Shooting) -> bool:
     point, nodes = stage.point, stage.best.nodes
     dy = np.nan_to_num(np.moveaxis(stage.errors.raw(point, nodes, stage.scheme, True)[1].dy, 2, 0))
     gap = np.nan_to_num(stage.errors.secants(point, nodes, stage.scheme, dy) - dy) * stage.errors.present
-    sizes = [
-        np.linalg.norm((part / stage.errors.scale)[: len(point.theta)], axis=(1, 2)) for part in (gap, dy)
-    ]
-    return bool(
-        (
-            sizes[0] > 0.1 * sizes[1] + 1e-9 * np.sqrt(gap[0].size) / stage.problem.axes.span[: len(sizes[0])]
-        ).any()
-    )
+    d = len(point.theta)
+    missed, seen = (np.linalg.norm(part[:d] / stage.errors.scale, axis=(1, 2)) for part in (gap, dy))
+    rounding = 1e-9 * np.sqrt(gap[0].size) / np.abs(stage.problem.axes.span[:d])
+    return bool((missed > 0.1 * seen + rounding).any())
 
 
 def _again(stage: Shooting, search: Search, **changes: Any) -> Shooting:

@@ -28,10 +28,12 @@ def estimated(stage: Shooting) -> Estimate:
         if not refined:
             break
     z, found = stage.best.z, stage.linearised()
+    # The share of the cost that a further step would leave: all of it, unless a bound stands in the way.
+    left = (found.cost * found.samples + stage.floor) / (stage.best.cost + stage.floor)
     # A crawl along a curved valley has arrived once the rest of the way is within a standard error.
-    converged = converged or (1 - found.cost * found.samples / stage.best.cost) * stage.worth < 1
+    converged = converged or (1 - left) * stage.worth < 1
     states = 0 if stage.problem.at_rest else stage.best.nodes.size
-    spare = (samples - found.dimension) / max(samples - found.dimension - states, 1)
+    spare = (samples - found.dimension) / max(samples - found.dimension - states, 1) / left
     slope = axes.slope(z)
     return replace(
         found,
@@ -39,7 +41,7 @@ def estimated(stage: Shooting) -> Estimate:
         converged=converged,
         at_bound=(z <= axes.bounds[0] + 1e-9) | (z >= axes.bounds[1] - 1e-9),
         covariance=spare * found.covariance * np.outer(slope, slope),
-        variance=spare * found.variance * stage.errors.scale**2,
+        variance=stage.noise**2 * samples / max(samples - found.dimension - states, 1),
         dimension=found.dimension + states,
         blind=found.blind * slope,
     )
@@ -66,13 +68,8 @@ def combinations(stage: Shooting, estimate: Estimate) -> list[tuple[str, float, 
     # With the other parameters of a combination held, its first one carries all of its uncertainty.
     kept = np.setdiff1d(np.arange(len(theta)), np.delete(open_, pivots))
     held = stage.linearised(kept)
-    std = dict(
-        zip(
-            kept,
-            np.sqrt(held.covariance.diagonal()) * np.abs(stage.problem.axes.slope(stage.best.z)[kept]),
-            strict=True,
-        )
-    )
+    std = np.zeros(len(theta))
+    std[kept] = np.sqrt(held.covariance.diagonal()) * np.abs(stage.problem.axes.slope(stage.best.z)[kept])
     found = []
     for row, first in zip(simple, open_[pivots], strict=True):
         terms = [(names[i], theta[i], weight) for i, weight in zip(open_, row, strict=True) if weight]
@@ -95,11 +92,8 @@ def _product(terms: list[tuple[str, float, Fraction]]) -> tuple[str, float]:
     text, value = "", 1.0
     for name, at, power in terms:
         size = abs(power)
-        text += (
-            "·/"[power < 0]
-            + name
-            + ("" if size == 1 else f"^{size}" if size.denominator == 1 else f"^({size})")
-        )
+        exponent = "" if size == 1 else f"^{size}" if size.denominator == 1 else f"^({size})"
+        text += "·/"[power < 0] + name + exponent
         value *= at ** int(power) if power.denominator == 1 else abs(at) ** float(power)
     return text[1:], float(value)
 

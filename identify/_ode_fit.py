@@ -22,13 +22,14 @@ from siggen.identify._ode_errors import Errors
 from siggen.identify._ode_problem import Point, Problem
 from siggen.identify._ode_shooting import Shooting
 from siggen.identify._ode_track import Segments, Track
-from siggen.identify._residuals import chi_square_tail
+from siggen.identify._residuals import ResidualTests, chi_square_tail, examine
 from siggen.identify._validation import EXAMINED, Validation
 from siggen.models._recursion import convolve
 from siggen.models._simulate import integrate
 
 REJECTED = 1e-3  # the share of right models that `rejected` turns down
 _WINDOW_ROWS = 2**20
+_MISFIT = "The model does not fit: its residuals depend on the input, so its equations miss something."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -54,8 +55,9 @@ class OdeFit(DynamicFit):
     spread: Array
     typical: Array
     problem: Problem | None = None
+    errors: Array | None = None  # those that were minimised, of all experiments in turn
 
-    unstored: ClassVar[tuple[str, ...]] = (*DynamicFit.unstored, "problem")
+    unstored: ClassVar[tuple[str, ...]] = (*DynamicFit.unstored, "problem", "errors")
 
     @property
     def label(self) -> str:
@@ -75,6 +77,12 @@ class OdeFit(DynamicFit):
         return models.Gaussian(self.theta[:d], self.covariance[:d, :d], model.prior.low, model.prior.high)
 
     @cached_property
+    def tests(self) -> ResidualTests | None:
+        if self.errors is None:
+            return None
+        return examine(*self._examined(), self.inputs, self.outputs, self._noise_order(), self.under_feedback)
+
+    @cached_property
     def misfit(self) -> float:
         """The p-value of "the equations are right"; NaN for a stored fit.
 
@@ -83,12 +91,10 @@ class OdeFit(DynamicFit):
         """
         if not self.tests or self.tests.exact:
             return 1.0 if self.tests else math.nan
-        parts = [one[:EXAMINED] for one in self.data]
-        errors = np.vstack([self.residuals(one) for one in parts])
-        signals = np.hstack(
-            [np.vstack([one.u for one in parts]), np.vstack([one.y for one in parts]) - errors]
-        )
-        errors[np.cumsum([len(one) for one in parts]) - 1] = np.nan  # no lag reaches into another experiment
+        errors, u, y = self._examined()
+        signals = np.hstack([u, y - errors])
+        ends = np.cumsum([min(len(one), EXAMINED) for one in self.data])
+        errors[ends - 1] = np.nan  # no lag reaches into another experiment
         values = [*self.tests.independence.ravel(), *(misfit(column, signals) for column in errors.T)]
         return min(1.0, len(values) * float(np.fmin.reduce(values)))
 
@@ -106,10 +112,9 @@ class OdeFit(DynamicFit):
         notes = super().notes
         if not self.intervals_hold:
             notes = tuple(note.replace(": the intervals hold", "") for note in notes)
-        verdict = (
-            "The model does not fit: its residuals depend on the input, so its equations miss something."
-        )
-        return (*notes, *[verdict] * self.rejected)
+        if not self.rejected:
+            return notes
+        return (*(note for note in notes if "uncorrelated with the input" not in note), _MISFIT)
 
     def profile(self, name: str, level: float = 0.95) -> _ode_uncertainty.Profile:
         """The likelihood along one parameter with all others refitted, and the interval that it gives."""
@@ -121,8 +126,7 @@ class OdeFit(DynamicFit):
 
     def refit(self, data: Experiments) -> Self:
         """The same model and options on other data, with these estimates as the first start."""
-        start = self.theta[: len(self._model().names)]
-        return identify.ode(data, self.model, start=start, **self.options)  # type: ignore[return-value]
+        return identify.ode(data, self._model(), start=self.params, **self.options)  # type: ignore[return-value]
 
     def validate(
         self, data: Data, start: int = 0, *, warmup: int | None = None, steps: int = 1
@@ -136,14 +140,21 @@ class OdeFit(DynamicFit):
         if warmup is not None:
             return super().residuals(data, warmup)
         errors = data.y - self.predict(data, 1, len(data))
-        errors[: len(self.whitener.T) + math.ceil(max(self.delay, 0) * data.rate) * (not self.at_rest)] = (
-            np.nan
-        )
+        unknown = 0 if self.at_rest else math.ceil(max(self.delay, 0) * data.rate)
+        errors[: self._noise_order() + unknown] = np.nan
         return errors
 
     @classmethod
     def _restore(cls, values: dict[str, Any], model: Any) -> Self:
         return cls(**values, model=model)
+
+    def _examined(self) -> tuple[Array, Array, Array]:
+        """The errors, inputs and outputs that the tests look at."""
+        assert self.errors is not None
+        errors = np.split(self.errors, np.cumsum([len(one) for one in self.data])[:-1])
+        groups = errors, [one.u for one in self.data], [one.y for one in self.data]
+        e, u, y = (np.vstack([part[:EXAMINED] for part in group]) for group in groups)
+        return e, u, y
 
     def _noise_order(self) -> int:
         return len(self.whitener.T)
@@ -173,9 +184,7 @@ class OdeFit(DynamicFit):
         """The fitted model on `data`, of whose outputs it is shown the first `seen`."""
         y = np.where(np.arange(len(data))[:, None] < seen, data.y, np.nan)
         resting = not warmup or self.at_rest
-        unknown = (
-            data.t - data.t[0] < self.delay + 1 / data.rate
-        )  # these answer to an input before the record
+        unknown = data.t - data.t[0] < self.delay + 1 / data.rate  # they answer to input before the record
         if self.delay > 0 and not resting and warmup > 2 * unknown.sum():
             y[unknown] = np.nan
         track = Track([data.replace(y=y)], self.hold, [resting], self.spread)

@@ -20,6 +20,7 @@ from siggen.models._recursion import convolve
 UNSTABLE = 100.0  # a segment that magnifies its first state more is too long to shoot
 _STAGE_SAMPLES = 4096
 _SCREENED = 12
+_QUIET = 0.1  # of the output's spread
 _MOST_COST = 1024  # explicit steps a sample that a start may need
 _MOST_WORK = 3e8  # after which no further start is made, in units of about 20 ns
 
@@ -135,7 +136,9 @@ class Search:
         if self.best is None:
             return False
         if clean(self.best):
-            return self.hits >= (2 if self.telling else 6) or self.starts >= 8
+            # In strong noise a wrong optimum, too, may leave residuals that pass for white.
+            sure = self.telling or (self.best.noise < _QUIET * self.problem.track.spread).all()
+            return self.hits >= (2 if sure else 6) or self.starts >= 8
         return self.starts >= 8 and self.hits >= min(self.starts - 1, self.starts / 2 + 2)
 
     def _fresh(self) -> Iterator[Point]:

@@ -4,8 +4,9 @@
 
 FOLDER holds DATA_EMPS.mat and DATA_EMPS_PULSES.mat, by A. Janot, M. Gautier and M. Brunot (2019).
 
-The mass shows in the fast motion, which a fit by prediction error sees without bias from the controller. A
-free run of 25 s depends on the friction to a tenth of a newton, so that is then fitted to the free run.
+The mass and the shape of the friction show in pieces of half a second. A run of 25 s ends 13 mm off for
+a tenth of a newton, so the force's offset and its drift are then fitted to the whole record. The terms and
+these two steps were chosen by cross-validation within the training record.
 """
 
 import argparse
@@ -18,15 +19,30 @@ from scipy.io import loadmat
 import siggen
 from siggen import identify
 
+PIECE = 520  # samples: a twelfth of the reference's period
+
 
 def carriage(x, u, p, t):
-    direction = jnp.tanh(x[1] / 1e-3)
-    friction = (p.Fv + p.dFv * direction) * x[1] + p.Fc * direction + p.F0
-    return jnp.array([x[1], (u[0] - friction) / p.M])
+    speed, direction = x[1], jnp.tanh(x[1] / 1e-3)
+    friction = (p.Fv + p.dFv * direction) * speed + (p.Fq * direction + p.dFq) * speed**2 + p.Fc * direction
+    return jnp.array([speed, (u[0] - friction - p.F0 - p.drift * t) / p.M])
 
 
-# dFv and F0 make the viscous and the dry friction differ between the two directions.
-RANGES = {"M": (10, 1000), "Fv": (10, 1000), "dFv": (-100, 100), "Fc": (1, 100), "F0": (-20, 20)}
+MODEL = siggen.ODE(
+    carriage,
+    [0, 0],
+    {
+        "M": (10, 1000),
+        "Fv": (10, 1000),  # viscous friction, and
+        "dFv": (-100, 100),  # how it differs between the directions
+        "Fq": (-1500, 1500),  # the same two for the square of the speed
+        "dFq": (-1500, 1500),
+        "Fc": (1, 100),  # dry friction
+        "F0": (-20, 20),  # an offset of the force, and
+        "drift": 0,  # its change a second
+    },
+)
+FREE_RUN = {"criterion": "simulation", "initial": "free", "offset": False}
 
 
 def read(path):
@@ -38,9 +54,8 @@ def main(folder):
     """The mass in kg, and the RMS error in mm on the test record."""
     train, test = (read(Path(folder) / name) for name in ("DATA_EMPS.mat", "DATA_EMPS_PULSES.mat"))
     began = time.perf_counter()
-    fast = identify.ode(train, siggen.ODE(carriage, [0, 0], RANGES), criterion="prediction")
-    known = siggen.ODE(carriage, fast.initial_states[0], RANGES).fix(M=fast.params["M"])
-    slow = identify.ode(train, known, criterion="simulation", initial="rest", offset=False, start=fast.params)
+    fast = identify.ode([train[k : k + PIECE] for k in range(0, len(train) - 100, PIECE)], MODEL, **FREE_RUN)
+    slow = identify.ode(train, MODEL.fix(**fast.params).fix(F0=(-20, 20), drift=(-1, 1)), **FREE_RUN)
     print(f"{fast}\n\n{slow}\n\nThe fits took {time.perf_counter() - began:.1f} s.")
     error = 1e3 * slow.validate(test, warmup=20).rmse[0]
     print(f"Mass: {fast.params['M']:.1f} kg. Free run on the test record: {error:.2f} mm RMS")

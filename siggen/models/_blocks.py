@@ -1,5 +1,6 @@
 """Block structures: a static curve between linear filters, for one input and one output."""
 
+import functools
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -19,7 +20,7 @@ class Filter(NamedTuple):
 
     @property
     def denominator(self) -> Array:
-        return np.r_[1.0, self.f]
+        return np.concatenate([[1.0], self.f])
 
     @property
     def gain(self) -> float:
@@ -34,6 +35,20 @@ class Filter(NamedTuple):
 
 
 THROUGH = Filter(np.ones(1), np.zeros(0))
+
+
+@functools.cache
+def _spline(nodes: int) -> Array:
+    """Takes values at 0, 1, 2, … to the powers of their not-a-knot spline: shape (4, nodes − 1, nodes).
+
+    SciPy's spline takes longer to import, and to set up for each new curve, than the whole fit of a block.
+    """
+    eye = np.eye(nodes)
+    ends = np.diff(eye, min(2, nodes - 2), axis=0)[[0, -1]]
+    second = np.diff(eye, 2, axis=0)
+    bend = np.linalg.solve(np.vstack([second + 6 * eye[1:-1], ends]), np.vstack([6 * second, 0 * ends]))
+    rise = np.diff(eye, axis=0) - (2 * bend[:-1] + bend[1:]) / 6
+    return np.array([eye[:-1], rise, bend[:-1] / 2, np.diff(bend, axis=0) / 6])
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,9 +84,8 @@ class Blocks:
             ("g", self.g),
             *([(last + "b", self.after.b), (last + "f", self.after.f)] if self.after else []),
         ]
-        return [f"{letter}{i + 1}" for letter, part in groups for i in range(len(part))] + ["offset"] * bool(
-            self.after
-        )
+        numbered = [f"{letter}{i + 1}" for letter, part in groups for i in range(len(part))]
+        return [*numbered, "offset"] if self.after else numbered
 
     @property
     def values(self) -> Array:
@@ -97,15 +111,20 @@ class Blocks:
 
     def curve(self, v: Array, values: Array | None = None, slope: bool = False) -> Array:
         """g(v), or its slope; or those of the splines through each column of `values`."""
-        from scipy.interpolate import CubicSpline
-
-        spline = CubicSpline(np.linspace(*self.span, len(self.g)), self.g if values is None else values)
-        inside = np.clip(v, *self.span)
+        pieces, step = len(self.g) - 1, (self.span[1] - self.span[0]) / (len(self.g) - 1)
+        at = (v - self.span[0]) / step
+        inside = np.fmin(np.fmax(at, 0), pieces)
+        piece = np.minimum(inside.astype(np.intp), pieces - 1)
+        s, cubics = inside - piece, _spline(len(self.g)) @ (self.g if values is None else values)
+        square, beyond = s * s, at - inside
         if slope:
-            return spline(inside, 1)
-        result, beyond = spline(inside), np.flatnonzero(v != inside)
-        result[beyond] += ((v - inside)[beyond] * spline(inside[beyond], 1).T).T
-        return result
+            weights = [np.array(1 / step), 2 / step * s, 3 / step * square]
+        else:
+            weights = [s + beyond, square + 2 * s * beyond, square * (s + 3 * beyond)]
+        result = np.take(cubics[0].T * (not slope), piece, axis=-1)
+        for power, weight in zip(cubics[1:], weights, strict=True):
+            result += weight * np.take(power.T, piece, axis=-1)
+        return result.T
 
     def inner(self, u: Array, state: Array | None = None) -> Array:
         """What enters the curve."""

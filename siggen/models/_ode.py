@@ -72,11 +72,11 @@ class Equations:
     @float64
     def width(self, function: Function, role: str) -> int:
         """The length of the vector that `function` returns; one that cannot be traced is refused."""
-        x, u, theta = (jnp.zeros(n) for n in (len(self.x0), self.inputs, len(self.names)))
+        x, u, theta = np.array(self.x0), np.zeros(self.inputs), np.zeros(len(self.names))
         try:
             # NumPy refuses an index past the end, where JAX would read the last element in silence.
             with np.errstate(all="ignore"):
-                self.call(function, np.array(self.x0), np.zeros(self.inputs), theta, 0.0)
+                jax.eval_shape(lambda theta: self.call(function, x, u, theta, 0.0), theta)
         except IndexError as error:
             raise ModelError(
                 f"The model's {role} reads past the end of x (length {len(x)}, from x0) or of u "

@@ -62,7 +62,7 @@ def friction(x: Any, u: Any, p: Any, t: Any) -> Any:
 
 
 def tanks(x: Any, u: Any, p: Any, t: Any) -> Any:
-    """Pump to the lower of two equal tanks. The states are the lower and the upper level.
+    """A pump's share of full flow to the lower of two levels. The states are the lower and the upper (m).
 
     The outflow goes with the root of the level, and in proportion to it below about `h0`.
     """
@@ -82,20 +82,28 @@ class _Entry(NamedTuple):
     f: Function
     states: int
     params: dict[str, Any]
+    units: dict[str, str]
     rate: float = 20.0
     limits: tuple[float, float] = (-1.0, 1.0)
 
 
+_LAG = {"K": (0.5, 1.3, 2), "tau": (0.5, 0.9, 2)}
 _ENTRIES = (
-    _Entry(lag, 1, {"K": (0.5, 1.3, 2), "tau": (0.5, 0.9, 2)}),
-    _Entry(resonator, 2, {"K": (0.5, 1.1, 2), "w": (5, 6.2, 7), "zeta": (0.03, 0.06, 0.1)}),
-    _Entry(duffing, 2, {"k": (3, 4, 5), "c": (0.8, 1.1, 1.5), "k3": (0.5, 1.2, 2), "b": (1.5, 2, 2.5)}),
-    _Entry(dead_zone, 1, {"K": (0.5, 1.3, 2), "tau": (0.5, 0.9, 2), "d": (0.1, 0.22, 0.4)}),
-    _Entry(saturating, 1, {"K": (0.5, 1.3, 2), "tau": (0.5, 0.9, 2), "s": (0.3, 0.45, 0.7)}),
+    _Entry(lag, 1, _LAG, {"tau": "s"}),
+    _Entry(resonator, 2, {"K": (0.5, 1.1, 2), "w": (5, 6.2, 7), "zeta": (0.03, 0.06, 0.1)}, {"w": "rad/s"}),
+    _Entry(
+        duffing,
+        2,
+        {"k": (3, 4, 5), "c": (0.8, 1.1, 1.5), "k3": (0.5, 1.2, 2), "b": (1.5, 2, 2.5)},
+        {"k": "1/s²", "c": "1/s"},
+    ),
+    _Entry(dead_zone, 1, _LAG | {"d": (0.1, 0.22, 0.4)}, {"tau": "s"}),
+    _Entry(saturating, 1, _LAG | {"s": (0.3, 0.45, 0.7)}, {"tau": "s"}),
     _Entry(
         dc_motor,
         2,
         {"K": (0.3, 0.5, 0.8), "J": (0.02, 0.04, 0.08), "L": (0.03, 0.06, 0.12), "R": 2, "B": 0.01},
+        {"K": "N·m/A", "J": "kg·m²", "L": "H", "R": "Ω", "B": "N·m·s"},
         rate=100.0,
     ),
     _Entry(
@@ -110,13 +118,20 @@ _ENTRIES = (
             "m": 0.01,
             "xh": 3e-3,
         },
+        {"Re": "Ω", "Le": "H", "Bl": "N/A", "k": "N/m", "Rm": "N·s/m", "m": "kg", "xh": "m"},
         rate=2000.0,
     ),
-    _Entry(friction, 2, {"M": (0.5, 1.1, 2), "Fv": (0.5, 1.4, 2), "Fc": (0.05, 0.15, 0.3), "v0": 0.01}),
+    _Entry(
+        friction,
+        2,
+        {"M": (0.5, 1.1, 2), "Fv": (0.5, 1.4, 2), "Fc": (0.05, 0.15, 0.3), "v0": 0.01},
+        {"M": "kg", "Fv": "N·s/m", "Fc": "N", "v0": "m/s"},
+    ),
     _Entry(
         tanks,
         2,
         {"a1": (0.05, 0.08, 0.15), "a2": (0.05, 0.1, 0.15), "b": (0.05, 0.11, 0.15), "h0": 0.01},
+        {"a1": "√m/s", "a2": "√m/s", "b": "m/s", "h0": "m"},
         rate=1.0,
         limits=(0.0, 1.0),
     ),
@@ -124,6 +139,7 @@ _ENTRIES = (
         heater,
         2,
         {"C1": (1, 2.2, 4), "C2": (10, 18, 40), "G1": (0.5, 0.9, 2), "G2": (0.2, 0.45, 0.8)},
+        {"C1": "J/K", "C2": "J/K", "G1": "W/K", "G2": "W/K"},
         rate=2.0,
         limits=(0.0, 1.0),
     ),
@@ -138,7 +154,8 @@ def plant(name: str) -> Plant:
     >>> plant("lag").truth
     {'K': 1.3, 'tau': 0.9}
     """
-    f, states, params, rate, limits = _ENTRIES[PLANTS.index(choice(name, "plant", PLANTS))]
+    f, states, params, units, rate, limits = _ENTRIES[PLANTS.index(choice(name, "plant", PLANTS))]
     free = {key: given for key, given in params.items() if isinstance(given, tuple)}
-    model = ODE(f, [0.0] * states, {**params, **{key: (low, high) for key, (low, _, high) in free.items()}})
+    ranges = {key: (low, high) for key, (low, _, high) in free.items()}
+    model = ODE(f, [0.0] * states, params | ranges, units=units)
     return Plant(model, {key: float(truth) for key, (_, truth, _) in free.items()}, limits, rate)

@@ -6,6 +6,7 @@ experiments, and multiple shooting with segments of any length.
 
 import functools
 from collections.abc import Callable
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import jax
@@ -59,42 +60,40 @@ def sweep(
     gain: Array | None = None,
 ) -> Sweep:
     """Integrate with a given scheme. With a `gain`, a measurement moves the state by gain·(measured − y)."""
-    n, total = len(equations.x0), len(intervals.clock)
+    n, outputs, total = len(equations.x0), equations.outputs, len(intervals.clock)
+    tangents = (len(theta) + n) * derivatives
     run = _compiled(equations, derivatives)
-    gain = np.zeros((n, equations.outputs)) if gain is None else gain
-    carry = np.zeros(n), np.zeros((len(theta) + n if derivatives else 0, n))
-    result = None
+    # Every array that crosses into compiled code costs as much as a hundred steps, so they travel packed.
+    given = np.concatenate([theta, np.zeros(n * outputs) if gain is None else gain.ravel()])
+    parts = intervals.clock, intervals.measured, intervals.restart, intervals.drive.reshape(total, -1)
+    block, carry = np.zeros((BLOCK, sum(part.shape[1] for part in parts))), np.zeros((1 + tangents, n))
+    ends = list(accumulate([outputs, n, outputs * tangents, n * n * derivatives]))
+    rows = np.empty((total, ends[-1]))
     for first in range(0, total, BLOCK):
         count = min(BLOCK, total - first)
-        block = [_padded(part[first : first + count]) for part in intervals]
-        carry, parts = run(theta, gain, carry, block, count, scheme)
-        result = result or Sweep(*(np.empty((total, *part.shape[1:])) for part in parts))
-        for whole, part in zip(result, parts, strict=True):
-            whole[first : first + count] = part[:count]
-    assert result is not None
-    return result
-
-
-def _padded(rows: Array) -> Array:
-    block = np.zeros((BLOCK, *rows.shape[1:]))
-    block[: len(rows)] = rows
-    return block
+        np.concatenate([part[first : first + count] for part in parts], axis=1, out=block[:count])
+        carry, found = run(given, carry, block, count, scheme)
+        rows[first : first + count] = found[:count]
+    y, x, dy, flow = (rows[:, a:b] for a, b in pairwise([0, *ends]))
+    return Sweep(y, x, dy.reshape(total, outputs, tangents), flow.reshape(total, n, n * derivatives))
 
 
 @functools.lru_cache(maxsize=64)
 def _compiled(equations: Equations, derivatives: bool) -> Callable[..., Any]:
     n, d, outputs = len(equations.x0), len(equations.names), equations.outputs
-    seeds = np.eye(d + n)[: d + n if derivatives else 0]
+    seeds = np.eye(d + n)[: (d + n) * derivatives]
 
-    def run(theta: Any, gain: Any, carry: Any, block: Any, count: Any, scheme: Scheme) -> Any:
+    def run(given: Any, carry: Any, block: Any, count: Any, scheme: Scheme) -> Any:
+        theta, gain = given[:d], given[d:].reshape(n, outputs)
+
         def interval(k: Any, loop: Any) -> Any:
-            (x, dx), results = loop
-            piece, (t, dt, start, end), measured, restart = (part[k] for part in block)
+            x, dx, rows = loop
+            (t, dt, start, end), measured, restart, piece = jnp.split(block[k], np.cumsum([4, outputs, n]))
             going = jnp.isnan(restart[0])
             x, dx = jnp.where(going, x, restart), jnp.where(going, dx, seeds[:, d:])
 
             def drive(s: Any, _: Any) -> Any:
-                return piece_at(piece, start + s * (end - start))
+                return piece_at(piece.reshape(-1, equations.inputs), start + s * (end - start))
 
             def step(theta: Any, x: Any) -> Any:
                 y = equations.measure(x, drive(0.0, x), theta, t)
@@ -106,13 +105,14 @@ def _compiled(equations: Equations, derivatives: bool) -> Callable[..., Any]:
                 (x, y), (moved, dy) = along((seeds[:, :d], dx))
                 # The root of an empty tank has an infinite slope; that one step is left out.
                 dx = jnp.where(jnp.isfinite(moved), moved, dx)
+                row = [y, x, dy.T.ravel(), dx[d:].T.ravel()]
             else:
-                (x, y), dy = step(theta, x), jnp.zeros((0, outputs))
-            row = y, x, dy.T, dx[d:].T
-            put = jax.lax.dynamic_update_index_in_dim
-            return (x, dx), [put(whole, part, k, 0) for whole, part in zip(results, row, strict=True)]
+                x, y = step(theta, x)
+                row = [y, x]
+            return x, dx, jax.lax.dynamic_update_index_in_dim(rows, jnp.concatenate(row), k, 0)
 
-        shapes = (outputs,), (n,), (outputs, len(seeds)), (n, len(seeds[d:]))
-        return jax.lax.fori_loop(0, count, interval, (carry, [jnp.zeros((BLOCK, *s)) for s in shapes]))
+        rows = jnp.zeros((BLOCK, outputs * (1 + len(seeds)) + n * (1 + len(seeds[d:]))))
+        x, dx, rows = jax.lax.fori_loop(0, count, interval, (carry[0], carry[1:], rows))
+        return jnp.concatenate([x[None], dx]), rows
 
     return kernel(run)

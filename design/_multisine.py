@@ -12,9 +12,6 @@ from siggen.core.signal import Signal
 from siggen.design import _shapes
 from siggen.design._classical import Canvas, Options, generator
 
-# Grid points a cycle of the highest line. A crest factor tuned on a coarser grid is false between its points.
-_GRID = 16
-
 
 def multisine(
     samples: int,
@@ -71,29 +68,31 @@ def multisine(
 
 
 def _least_crest(lines: Array, sizes: Array, start: Array, rng: np.random.Generator) -> Array:
-    """Descend the Lp norm of the waveform for rising p, from `start` and from random phases."""
-    from scipy.fft import next_fast_len
-    from scipy.optimize import minimize
+    """Descend the Lp norm of the waveform for rising p, from `start` and from random phases at once.
 
-    grid = next_fast_len(_GRID * int(lines[-1]), real=True)
+    The grid grows finer as the field thins: a crest factor tuned on a coarse one is false between its points.
+    """
     index = np.asarray(lines, dtype=int)
+    coarse = 1 << (6 * int(index[-1])).bit_length()
+    steps = int(np.clip(1e7 / coarse, 10, 60))
 
-    def log_norm(phases: Array, p: int, grid: int = grid) -> tuple[float, Array]:
-        wave = _shapes.sines(grid, lines, phases, sizes)
-        peak = np.abs(wave).max()
-        pull = np.sign(wave) * np.maximum(np.abs(wave) / peak, 1e-30 ** (1 / p)) ** (p - 1)
-        total = pull @ wave
-        slope = -sizes * (np.exp(1j * phases) * np.fft.rfft(pull)[index].conj()).imag
-        return np.log(peak) + np.log(total / peak) / p, slope / total
-
-    def descend(phases: Array, powers: tuple[int, ...], grid: int = grid) -> Array:
-        steps = int(np.clip(2e7 / grid, 10, 100))
-        for p in powers:
-            settings = {"maxiter": steps, "gtol": 0}
-            phases = minimize(log_norm, phases, (p, grid), method="L-BFGS-B", jac=True, options=settings).x
-        return phases
+    def descend(phases: Array, powers: tuple[int, ...], grid: int, stride: float) -> Array:
+        """The rows of `phases` after a descent with momentum, the best first."""
+        spectrum, motion = np.zeros((len(phases), grid // 2 + 1), np.complex64), np.zeros_like(phases)
+        for p in np.repeat(powers, steps).tolist():
+            spectrum[:, index] = terms = sizes * np.exp(1j * phases)
+            wave = np.fft.irfft(spectrum)
+            peak = np.abs(wave).max(axis=1, keepdims=True)
+            weight = np.maximum(np.abs(wave) / peak, 1e-6 ** (1 / p))  # denormal numbers are slow
+            for _ in range(p.bit_length() - 1):
+                weight *= weight
+            slope = -(terms * np.fft.rfft(weight * wave / peak)[:, index].conj()).imag / sizes
+            motion += 0.1 * (slope / (np.sqrt(np.mean(slope**2, axis=1, keepdims=True)) + 1e-30) - motion)
+            phases = phases - stride / np.sqrt(p) * motion
+        return phases[np.argsort(peak[:, 0])]
 
     progress.report("Tuning the phases")
-    others = rng.uniform(0, 2 * np.pi, (min(64, 40_000 // grid), len(lines)))
-    field = [descend(start, (4, 16, 64, 256)), *(descend(phases, (16, 64, 256)) for phases in others)]
-    return descend(min(field, key=lambda phases: log_norm(phases, 256)[0]), (256, 2048), 4 * grid)
+    field = np.vstack([start, rng.uniform(0, 2 * np.pi, (min(63, 2**14 // coarse), len(lines)))])
+    field = descend(field, (4, 8, 16, 32, 64), coarse, 0.5)
+    field = descend(field[: 1 + len(field) // 8], (128, 256), 2 * coarse, 0.5)
+    return descend(field[:1], (512, 2048), 4 * coarse, 0.15)[0]

@@ -21,6 +21,7 @@ from siggen.design._tunings import tunings
 
 # Below this, a combination of sensitivities (each of length 1) is rounding.
 BLIND = 1e-7
+_EASY = 16_000  # steps times states times parameters, beyond which the search is shortened
 
 
 class Aims(Layout, total=False):
@@ -79,23 +80,22 @@ class Problem:
         return lambda values, rough: self.information.gradient(values, criterion, 1 if rough else None)
 
     def best(self, score: Score, rng: np.random.Generator, effort: float = 1.0) -> Array:
-        """The vector with the highest score, searched again if it needs a finer integration than the
-        probe.
-        """
-        starts = self._starts(score, rng)
+        """The vector with the highest score, polished if it needs finer integration than the probe."""
+        work = self.frame.length * self.information.scheme.cost * len(self.model.x0) * len(self.model.names)
+        effort *= min(1.0, (_EASY / work) ** 0.5)
+        starts = self._starts(score, rng, thinned=effort < 0.2)
         for _ in range(4):
-            work = self.frame.length * self.information.scheme.cost
-            z = search(self.space, score, starts, effort * min(1.0, (2000 / work) ** 0.5), rng)
+            z = search(self.space, score, starts, effort, rng)
             if not self.information.calibrate(self.space.values(z)):
                 break
             starts, effort = [z], 0.0
         return z
 
-    def _starts(self, score: Score, rng: np.random.Generator) -> list[Array]:
+    def _starts(self, score: Score, rng: np.random.Generator, thinned: bool) -> list[Array]:
         """Classical signals, the best first, with the families taking turns."""
         progress.report("Designing the signal", 0)
         families: dict[str, list[tuple[float, Array]]] = {}
-        for label, period in tunings(self.frame, rng):
+        for label, period in list(tunings(self.frame, rng))[:: 3 if thinned else 1]:
             z = self.space.vector(period)
             if self.space.forecast:
                 anchor = self.space.vector(self.frame.anchor)

@@ -68,9 +68,8 @@ class Scorecard(Printed):
     def __repr__(self) -> str:
         lines = [
             f"{self.signal}, {self.signal.duration:g} s",
-            f"Crest factor {', '.join(f'{crest:.3g}' for crest in self.crest)}; persistently "
-            "exciting of order "
-            f"{self.order}{' or more' * (self.order == MOST_ORDER)}; 90% of the power from "
+            f"Crest factor {', '.join(f'{crest:.3g}' for crest in self.crest)}; persistently exciting of "
+            f"order {self.order}{' or more' * (self.order == MOST_ORDER)}; 90% of the power from "
             f"{self.band[0]:.3g} to {self.band[1]:.3g} Hz.",
         ]
         if self.std:

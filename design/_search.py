@@ -33,15 +33,13 @@ class _Peak(NamedTuple):
 def search(
     space: Space, score: Score, starts: Sequence[Array], effort: float, rng: np.random.Generator
 ) -> Array:
-    """The best vector found from `starts`, the most promising first. `effort` of 1 is about 3,000
-    gradients.
-    """
-    generations = round(_GENERATIONS * effort)
+    """The best vector found from `starts`, the most promising first. `effort` 1 is 3,000 gradients."""
+    generations, pace = round(_GENERATIONS * effort), float(np.clip(3 * effort, 0.3, 1))
     score(space.values(starts[0]), True)  # compile once, before the threads start
     with threadpool_limits(1):  # BLAS's own threads only slow the optimiser's small products
 
         def race(field: Sequence[Array], steps: int, rough: bool = True) -> list[_Peak]:
-            peaks = each(lambda z: _climb(space, score, z, steps, rough), field)
+            peaks = each(lambda z: _climb(space, score, z, round(pace * steps), rough), field)
             return sorted(peaks, key=lambda peak: -peak.height)
 
         space.watch(starts[0])
@@ -58,7 +56,7 @@ def search(
         best = race([peak.z for peak in leaders[:2]], 80, rough=False)[0]
     if not np.isfinite(best.height):
         raise DesignError("No signal within the limits tells the parameters apart; use more samples.")
-    return _respect(space, score, best.z) if space.walls else best.z
+    return _respect(space, score, best.z, round(pace * 50)) if space.walls else best.z
 
 
 def _climb(
@@ -85,19 +83,19 @@ def _climb(
     return _Peak(-found.fun / length if found.fun < 1e3 * length else -np.inf, found.x.reshape(z.shape))
 
 
-def _respect(space: Space, score: Score, z: Array) -> Array:
+def _respect(space: Space, score: Score, z: Array, steps: int) -> Array:
     """Move the walls inward by what each is passed (the augmented Lagrangian method) until none is."""
     offsets: list[Any] = [0.0] * len(space.walls)
     for turn in range(12):
         if space.forecast and turn in (0, 3):
             space.watch(z)
             offsets[-1] = 0.0
-            z = _climb(space, score, z, 50, False, offsets).z
+            z = _climb(space, score, z, steps, False, offsets).z
         excesses = space.penalty(space.values(z), offsets)[2]
         if turn > 3 and max(excess.max() for excess in excesses) < 2e-3:
             break
         offsets = [np.maximum(offset + excess, 0) for offset, excess in zip(offsets, excesses, strict=True)]
-        z = _climb(space, score, z, 50, False, offsets).z
+        z = _climb(space, score, z, steps, False, offsets).z
     return z
 
 

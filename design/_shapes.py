@@ -9,6 +9,16 @@ from siggen.core.errors import InputError
 from siggen.core.waveform import extremes
 from siggen.design._frame import Frame, from_zero
 
+# For each length of a shift register, the middle terms of a primitive polynomial, the highest first.
+# fmt: off
+_TAPS = {
+    2: (1,), 3: (2,), 4: (3,), 5: (3,), 6: (5,), 7: (6,), 8: (7, 6, 1), 9: (5,), 10: (7,), 11: (9,),
+    12: (11, 10, 4), 13: (12, 11, 8), 14: (13, 12, 2), 15: (14,), 16: (15, 13, 4), 17: (14,), 18: (11,),
+    19: (18, 17, 14), 20: (17,), 21: (19,), 22: (21,), 23: (18,), 24: (23, 22, 17), 25: (22,),
+    26: (25, 24, 20), 27: (26, 25, 22),
+}
+# fmt: on
+
 
 def fitted(frame: Frame, period: Array, edges: bool = True) -> Array:
     """The largest version of a classical `period` that keeps the frame's band and limits.
@@ -78,6 +88,12 @@ def schroeder(lines: Array, amplitudes: Array) -> Array:
 
 @functools.lru_cache(maxsize=16)
 def _cycle(order: int) -> Array:
-    from scipy.signal import max_len_seq
-
-    return max_len_seq(order)[0]
+    """One cycle of the register. Its recurrence also holds at strides of 2, 4, 8 …, so blocks can double."""
+    taps, bits, known = _TAPS[order], np.ones(2**order - 1, np.int8), order
+    while known < len(bits):
+        stride = 1 << (known // order).bit_length() - 1
+        count, first = min((order - taps[0]) * stride, len(bits) - known), known - order * stride
+        earlier = (bits[first + tap * stride :][:count] for tap in (0, *taps))
+        bits[known : known + count] = functools.reduce(np.bitwise_xor, earlier)
+        known += count
+    return bits

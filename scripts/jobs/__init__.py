@@ -19,9 +19,9 @@ class Job:
 
     A side is called with the size, imports what it needs, loads the input, and returns the work: a function
     that gives an answer in JSON's or NumPy's types. If the answer is itself a function, it is called
-    untimed. `command` is the words after ``siggen``, where ``{size}`` and ``{out}`` (a fresh name) are filled
-    in, and `parse` makes an answer of its JSON. `right(answer, size)` judges every side alike. `peers` run in
-    the peers' environment, and `baselines`, for where there is no peer, in siggen's.
+    untimed. `command` is the words after ``siggen``, where ``{size}``, its ``{inverse}`` and ``{out}`` (a
+    fresh name) are filled in, and `parse` makes an answer of its JSON. `right(answer, size)` judges every
+    side alike. `peers` run in the peers' environment, and `baselines`, where there is no peer, in siggen's.
     """
 
     name: str

@@ -1,6 +1,7 @@
 """Time the sides of the jobs, each in a process of its own, and print a Markdown table."""
 
 import argparse
+import compileall
 import json
 import math
 import os
@@ -32,7 +33,9 @@ class Timing:
 
     def __str__(self):
         return (
-            f"over {self.cold:.3g} s" if self.cut else f"{self.cold:.3g} / {self.warm:.3g} s".replace("nan", "–")
+            f"over {self.cold:.3g} s"
+            if self.cut
+            else f"{self.cold:.3g} / {self.warm:.3g} s".replace("nan", "–")
         )
 
 
@@ -78,7 +81,13 @@ def through_command(job, size, folder):
     """The first call finds no compiled code, and the second finds what the first left."""
     times, peak = [], 0
     for out in ("first", "second"):
-        words = [sys.executable, "-m", "siggen", *job.command.format(size=size, out=out).split(), "--json"]
+        words = [
+            sys.executable,
+            "-m",
+            "siggen",
+            *job.command.format(size=size, inverse=1 / size, out=out).split(),
+            "--json",
+        ]
         began, _, megabytes = spawn(words, folder, lambda seconds: seconds > PATIENCE, folder / "cache")
         times.append(time.time() - began)
         peak, before = max(peak, megabytes), Path.cwd()
@@ -126,12 +135,14 @@ def _figure(ratio):
 
 def main(argv=None):
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__)
-    parser.add_argument("patterns", nargs="*", default=["*"], help="modules of scripts/jobs, or jobs' names")
+    parser.add_argument("patterns", nargs="*", default=["*"], help="of scripts/jobs, jobs, or bench-time")
     parser.add_argument("--peers", metavar="PYTHON", help="the Python of another environment with the peers")
     parser.add_argument("--alone", action="store_true", help="leave out peers and baselines")
     parser.add_argument("--size", type=lambda text: int(float(text)), help="in place of the jobs' own sizes")
     parser.add_argument("--small", action="store_true", help="only the smallest size of each job")
     args, status = parser.parse_args(argv), 0
+    for part in ("siggen", "design", "identify", "simulators", "scripts"):  # as pip does for a wheel
+        compileall.compile_dir(Path(jobs.__file__).parents[2] / part, quiet=1)
     print(f"| {HEADINGS} |\n|" + " --- |" * (HEADINGS.count("|") + 1), flush=True)
     for module in jobs.modules():
         for job in jobs.of(module).values():
@@ -143,6 +154,10 @@ def main(argv=None):
                 except Failed as reason:
                     cells, status = [job.name, f"{size:,}", f"siggen {reason}"], 1
                 print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+    if {"*", "bench-time"} & set(args.patterns):
+        print("\nBench time to 1% on every parameter:\n", flush=True)
+        study = Path(jobs.__file__).parent.with_name("study_campaign.py")
+        status |= subprocess.call([sys.executable, study, "time", "1" if args.small else "4"])
     return status
 
 

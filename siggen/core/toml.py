@@ -26,6 +26,6 @@ def read_toml(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
     if encoding is None:
         raise InputError(f"{path} is not text, so it is no {kind}.")
     try:
-        return tomllib.loads(raw.decode(encoding, "replace"))
+        return tomllib.loads("\n".join(raw.decode(encoding, "replace").replace("\xa0", " ").splitlines()))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"In the {kind} {path}: {error}") from None

@@ -1,5 +1,6 @@
 """A campaign for the parameters of the user's equations."""
 
+import functools
 import math
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -97,51 +98,33 @@ class ByEquations:
     def _unseen(self) -> tuple[str, str] | None:
         if names := [name for name in self.fit.unidentified if name in self.model.names]:
             return "unidentifiable", (
-                f"Stopped: {', '.join(names)} cannot be identified from these runs, and no "
-                "precision is claimed; "
-                "fix one at a number, or measure another output."
+                f"Stopped: {', '.join(names)} cannot be identified from these runs, and no precision is "
+                "claimed; fix one at a number, or measure another output."
             )
         return None
 
     def _misfit(self) -> str:
-        bound = f" {', '.join(self.fit.at_bound)} ended on a bound: widen that range first." * bool(
-            self.fit.at_bound
-        )
         return (
-            "Stopped: the model does not fit. Its residuals depend on the input, so its standard "
-            "errors do not "
-            f"hold and no precision is claimed.{bound}"
+            "Stopped: the model does not fit. Its residuals depend on the input, so its standard errors "
+            f"do not hold and no precision is claimed.{self._bounded()}"
         )
 
     def _reached(self) -> str:
-        bound = f" But {', '.join(self.fit.at_bound)} ended on a bound: widen that range." * bool(
-            self.fit.at_bound
-        )
         return (
             f"The precision is reached after {len(self.ledger.runs)} rounds and {self.ledger.seconds:.4g} s "
-            f"on the bench.{bound}"
+            f"on the bench.{self._bounded()}"
         )
 
+    def _bounded(self) -> str:
+        names = ", ".join(self.fit.at_bound)
+        return names and f" Note that {names} ended on a bound: widen that range."
+
     def _explore(self) -> Signal:
-        """An invariant draw over the user's prior: half a round at first, and for as long as there is
-        no fit.
-        """
+        """An invariant draw over the user's prior: half a round at first, and whole ones without a fit."""
         samples = self.samples if self.ledger.runs else self.samples // 2
-        seed = self.seed + len(self.ledger.runs)
-        keep = _stage.kept_inside(self.room)
-        return self._timely(
-            lambda state: design.invariant(
-                self.model,
-                samples,
-                self.rate,
-                self._opened(),
-                seed=seed,
-                focus=_LOOSE,
-                keep=keep,
-                state=state,
-                **self.layout,
-            )
-        )
+        options = {"keep": _stage.kept_inside(self.room), "seed": self.seed + len(self.ledger.runs)}
+        draw = functools.partial(design.invariant, self.model, samples, self.rate, self._opened())
+        return self._timely(lambda state: draw(focus=_LOOSE, state=state, **options, **self.layout))
 
     def _advance(self) -> tuple[str, str] | None:
         """Design for what is still uncertain, and play it: several times while the goal is far."""
@@ -150,27 +133,15 @@ class ByEquations:
         if samples < self.samples // 4:
             raise Spent
         shares = np.array([self.precision.get(name, 1e3) for name in self.model.names])
-        keep, limits = _stage.kept_inside(self.room, self.fit.noise), self._opened()
+        keep = _stage.kept_inside(self.room, _stage.reading_noise(ledger.runs[-1], self.fit.noise))
+        options = {"keep": keep, "seed": self.seed + done, **self.layout}
+        planned = functools.partial(design.next_round, self.fit, shares, samples, self.rate, self._opened())
         progress.report(f"Round {done + 1}: designing")
         with progress.listening(None):
-            signal, repeats = self._timely(
-                lambda state: design.next_round(
-                    self.fit,
-                    shares,
-                    samples,
-                    self.rate,
-                    limits,
-                    self.seed + done,
-                    keep=keep,
-                    state=state,
-                    **self.layout,
-                )
-            )
-        if (
-            math.isinf(ledger.budget)
-            and done > _PATIENCE
-            and done + repeats / (1 if done >= MOST_ROUNDS else 10) > MOST_ROUNDS
-        ):
+            signal, repeats = self._timely(lambda state: planned(state=state, **options))
+        # An early estimate of what remains is rough, so it must be ten times too much.
+        endless = done >= MOST_ROUNDS or (done > _PATIENCE and done + repeats / 10 > MOST_ROUNDS)
+        if endless and math.isinf(ledger.budget):
             return "unidentifiable", (
                 f"Stopped: {', '.join(self._short())} cannot be identified that precisely in less than about "
                 f"{repeats * signal.duration:.2g} s more; ask for less, fix it at a number, or give a budget."
@@ -222,9 +193,7 @@ class ByEquations:
             return models.simulate(self.model, theta, resting, steps / seconds, "zoh", x).x if seconds else x
 
         x = rested(x, pause)
-        moving = np.abs(rested(x, signal.duration) - x) > 1e-3 * np.abs(fit.typical).max(axis=0)
-        displaced = (
-            not self.bench.rest.any()
-            and (np.abs(x - self.model.x0) > 1e-3 * np.abs(fit.typical).max(axis=0)).any()
-        )
-        return x if moving.any() or displaced else None
+        small = 1e-3 * np.abs(fit.typical).max(axis=0)
+        moving = (np.abs(rested(x, signal.duration) - x) > small).any()
+        displaced = not self.bench.rest.any() and (np.abs(x - self.model.x0) > small).any()
+        return x if moving or displaced else None

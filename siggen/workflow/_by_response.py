@@ -19,6 +19,7 @@ from siggen.workflow._probes import Prober, Unanswered
 MOST_ROUNDS = 100  # without a budget
 _DOUBT = 1e-4  # the p-value below which the residuals are taken to depend on the input
 _DEPTH = 0.1  # of the response's peak: where the band ends, and below which errors are judged against this
+_RETREATS = 2  # how often the rounds start over at half the size, where the response is not linear
 _LONGEST = 16_384  # samples a round
 
 
@@ -52,14 +53,14 @@ class ByResponse:
             "paths": [str(run.folder) for run in runs],
             "model": "tf",
             "validate": 0,
-            "settings": self.orders,
+            "settings": self.orders | {"feedback": False},
         }
 
     def pursue(self) -> tuple[str, str]:
         """Play rounds until there is a status and a verdict."""
         try:
             self.prober.survey()
-            self._plan(identify.tf(self.prober.best.run.data, delay=0))
+            self._plan(identify.tf(self.prober.best.run.data, delay=0, feedback=False))
             return self._refine()
         except Unanswered as reason:
             return "limited", f"Stopped: {reason}. Check the wiring, and the limits of input and output."
@@ -67,9 +68,7 @@ class ByResponse:
             return "misfit", f"Stopped: a linear model does not fit, and no precision is claimed. {error}"
 
     def _plan(self, rough: Any) -> None:
-        """From the probes' model: the bandwidth, the rate, the length of a round, and the band to be
-        known.
-        """
+        """From the probes' model: the bandwidth, the rate, the length of a round, and the band."""
         prober, (rate, samples, band), probe = self.prober, self.asked, self.prober.best.run.signal
         low, high = probe.recipe["band"] or (1 / probe.duration, 0.4 * probe.rate)
         grid = np.geomspace(low / (1 if prober.banded else 10), high, 400)
@@ -85,7 +84,7 @@ class ByResponse:
         low, high = self.layout["band"] or (0.0, 0.4 * self.rate)
         self.grid = np.geomspace(max(low, self.rate / self.samples), high if band else min(high, top), 60)
         self.lines = (low, min(high, 2 * self.grid[-1]))
-        self.guide, self.first = rough, len(self.ledger.runs)
+        self.guide, self.first, self.share, self.retreats = rough, len(self.ledger.runs), prober.best.share, 0
         noise, self.level = float(np.nanstd(prober.silence)), float(np.nanmean(prober.silence))
         notes = [
             f"The probes show noise of {noise:.3g} and a bandwidth of about {bandwidth:.3g} Hz"
@@ -95,14 +94,9 @@ class ByResponse:
             notes.append(
                 f"The input has a dead band of about {prober.dead_band:.2g}: the model is for large signals."
             )
-        elif prober.best.share < 1:
-            notes.append(
-                f"The input swings by at most {prober.best.share * abs(prober.reach):.3g}, for "
-                "which the model holds."
-            )
         self.findings = {
             "rate": self.rate,
-            "band": (self.grid[0], self.grid[-1]),
+            "band": (float(self.grid[0]), float(self.grid[-1])),
             "bandwidth": bandwidth,
             "noise": noise,
         }
@@ -117,13 +111,16 @@ class ByResponse:
                 ledger.play(self._signal)
             worst = self._refit(wanted)
             doubts = doubts + 1 if self.fit.tests.independence.min() < _DOUBT else 0
+            if doubts > 1 and self._may_shrink():
+                self.share, self.first, self.fit = self._last_share() / 2, len(ledger.runs), None
+                self.retreats, worst, doubts = self.retreats + 1, wanted, 0
+                continue
             if ledger.stored:
                 continue
             if doubts > 2:
                 return "misfit", (
-                    "Stopped: a linear model does not fit, and no precision is claimed. Its "
-                    "residuals depend on "
-                    "the input; try a smaller input, or 'siggen fit' on the rounds for a nonlinear model."
+                    "Stopped: a linear model does not fit, and no precision is claimed. Its residuals depend "
+                    "on the input; try a smaller input, or 'siggen fit' on the rounds for a nonlinear model."
                 )
             if worst <= wanted and done and not doubts:
                 return "reached", self._reached(wanted)
@@ -134,14 +131,23 @@ class ByResponse:
                     "input, or give a budget."
                 )
 
+    def _may_shrink(self) -> bool:
+        """Whether a smaller input might be answered linearly; behind a dead band it would be less so."""
+        return self.retreats < _RETREATS and not self.prober.dead_band
+
+    def _last_share(self) -> float:
+        return np.abs(self.ledger.runs[-1].signal.values - self.bench.rest).max() / abs(self.prober.reach)
+
     def _reached(self, wanted: float) -> str:
+        if self.share < 1:
+            swing = self.share * abs(self.prober.reach)
+            self.findings["notes"].append(f"The model holds for swings of the input up to {swing:.3g}.")
         excess = self.fit.noise[0] / max(self.findings["noise"], 1e-300)
         distorted = f" It holds for inputs of this size only: the residuals are {excess:.2g} times the noise."
         return (
             f"The frequency response is known to {100 * wanted:g}% from {self.grid[0]:.3g} to "
-            f"{self.grid[-1]:.3g} Hz, "
-            f"after {len(self.ledger.runs)} runs and {self.ledger.seconds:.4g} s on the "
-            f"bench.{distorted * bool(excess > 2)}"
+            f"{self.grid[-1]:.3g} Hz, after {len(self.ledger.runs)} runs and {self.ledger.seconds:.4g} s "
+            f"on the bench.{distorted * bool(excess > 2)}"
         )
 
     def _refit(self, wanted: float) -> float:
@@ -155,7 +161,7 @@ class ByResponse:
             self.fit = self.fit and self.fit.refit(data)
             self.orders = self.fit and dict(self.fit.orders)
             if not self.fit or self._errors().max() <= wanted or not self.fit.tests.uncorrelated:
-                self.fit, self.orders = identify.tf(data), {}
+                self.fit, self.orders = identify.tf(data, feedback=False), {}
         self.errors = self._errors()
         worst = float(self.errors.max())
         where = {"round": len(self.ledger.runs), "seconds": self.ledger.seconds}
@@ -175,19 +181,18 @@ class ByResponse:
         """A multisine with its power where the response is least known, as large as the model justifies."""
         prober = self.prober
         if prober.room is None:
-            return self._multisine(prober.best.share)
+            return self._multisine(self.share)
         if self.fit is None:  # the probes' model is good for its largest gain at most
             gain = np.abs(self.guide.response(self.grid).value).max() * abs(prober.reach)
             share = 0.3 * prober.headroom(self.level + gain * np.array([-1, 1]), self.level)
         else:
-            last = self.ledger.runs[-1]
-            share = 2 * np.abs(last.signal.values - self.bench.rest).max() / abs(prober.reach)
-        share = min(share, prober.best.share)
+            share = 2 * self._last_share()
+        share, last = min(share, self.share), self.ledger.runs[-1]
         signal = self._multisine(share)
         if self.fit is not None:
             unplayed = last.data.replace(u=signal.values, y=np.zeros(len(signal)), period=None, times=None)
             predicted = self.fit.simulate(unplayed)[:, 0]
-            spread = 5 * self.fit.noise[0] * np.array([[-1], [1]])
+            spread = 5 * _stage.reading_noise(last, self.fit.noise)[0] * np.array([[-1], [1]])
             if (spare := 0.8 * prober.headroom(predicted + spread, self.level)) < 1:
                 return self._multisine(share * spare)
         return signal

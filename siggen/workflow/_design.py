@@ -29,9 +29,7 @@ _FURTHER_LIMITS = ("slew", "mean", "rms", "window", "duration")
 def make_signal(
     kind: str, samples: int, rate: float, limits: Any, model: Any = None, **options: Any
 ) -> Signal:
-    """``design.KIND(...)``. `options` may hold further limits, and `keep` as a range of the model's
-    output.
-    """
+    """``design.KIND(...)``. `options` may hold further limits, and `keep` as a range of the output."""
     designer = getattr(design, choice(kind, "kind of signal", KINDS))
     if isinstance(model, str):
         model = None

@@ -19,10 +19,8 @@ _SILENT, _PULSE, _AFTER = 32, 64, 160  # samples of a probe
 _FASTEST, _SLOWER = 16000.0, 4  # Hz, and the factor from one speed to the next
 _SMALLEST = 1 / 16  # of the input's range
 _LONGEST, _LONGEST_UNANSWERED = 20_000.0, 1000.0  # seconds
-_CLEAR, _STEADY = (
-    30,
-    200,
-)  # peaks over the noise that show a shape, and that tell an integrator from a slow lag
+_CLEAR = 30  # the peak over the noise that shows a shape
+_STEADY = 200  # and that tells an integrator from a slow lag
 
 
 class Unanswered(Exception):
@@ -155,9 +153,7 @@ class Prober:
         return self.headroom(y, float(np.nanmean(self.silence if self.banded else y[:_SILENT])))
 
     def _climb(self, rate: float, ladder: list[Probe], enough: float) -> list[Probe]:
-        """Larger probes, until the peak is `enough` times the noise, or the input or the output has no
-        room.
-        """
+        """Larger probes, until the peak is `enough` times the noise, or input or output has no room."""
         factor = 4.0 if self.room is None else 2.0
         # Behind a dead band the output grows faster than the input, hence the square.
         while (

@@ -12,7 +12,10 @@ import numpy as np
 from siggen import design, workflow
 from siggen.core.errors import InputError
 from siggen.core.limits import Limits
+from siggen.core.run import Run
 from siggen.workflow._design import narrowed
+
+_MODEL_ERROR = 0.03  # of the room
 
 
 @contextlib.contextmanager
@@ -80,15 +83,25 @@ def output_room(bench: Any, asked: Any = None) -> tuple[Any, Any] | None:
     return np.max(lows, axis=0), np.min(highs, axis=0)
 
 
+def reading_noise(run: Run, fitted: Any) -> Any:
+    """The noise of one raw reading of each output, by which a bench trips; a sample averages many of them."""
+    raw = run.recording
+    if raw is None or raw.rate < 4 * run.signal.rate:
+        return fitted
+    outputs = [(i, channel) for i, channel in enumerate(raw.channels) if channel.role == "output"]
+    bends = [np.diff(channel.values(raw.codes[:100_000, i]), 2) for i, channel in outputs]
+    return np.fmax(fitted, np.nanstd(bends, axis=1) / np.sqrt(6))
+
+
 def kept_inside(room: tuple[Any, Any] | None, noise: Any = 0.0) -> list[Any]:
     """What keeps predicted outputs in their `room`, with a margin for noise and for the model's own error."""
     if room is None:
         return []
-    # An open side is put far away, in units of the other.
     ends = np.array(room)
-    far = 10 * np.where(np.isfinite(ends), np.abs(ends), 0).max(axis=0) + 1e9 * np.isinf(ends).all(axis=0)
-    low, high = np.maximum(ends[0], -far), np.minimum(ends[1], far)
-    margin = 0.03 * np.minimum(high - low, 2 * np.abs(ends).max(axis=0).clip(max=far / 10)) + 5 * noise
+    size = np.where(np.isfinite(ends), np.abs(ends), 0).max(axis=0)
+    margin = _MODEL_ERROR * np.minimum(ends[1] - ends[0], 2 * size) + 5 * noise
+    far = np.where(size > 0, 10 * size, 1e9)  # where a side without a limit is put
+    low, high = np.clip(ends, -far, far)
     if (high - low <= 2 * margin).any():
         raise InputError(
             f"The output's limits {low} to {high} leave no room above its noise of {noise}; widen them."

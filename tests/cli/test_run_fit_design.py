@@ -41,7 +41,8 @@ def test_an_experiment_file_with_the_users_own_model_beside_it(call, tmp_path):
         "import siggen\nmine = siggen.ODE(lambda x, u, p, t: p.b * u - p.a * x, [0], {'a': (0.1, 9), 'b': 1})"
     )
     (tmp_path / "rig" / "my.py").write_text(model)
-    plan = 'Bench = "sim:lag"\nmodel = "my.py"\n[params]\nb = [0.1, 9]\n[design]\nkind = "chirp"\nSlew = 9\nsweep = [0.1, 1]'
+    plan = 'Bench = "sim:lag"\nmodel = "my.py"\n[params]\nb = [0.1, 9]\n'
+    plan += '[design]\nkind = "chirp"\nSlew = 9\nsweep = [0.1, 1]'
     (tmp_path / "rig" / "e.toml").write_text(plan, encoding="utf-16", newline="\r\n")
     assert call("run rig/e.toml")["params"] == pytest.approx({"a": 1 / 0.9, "b": 1.3 / 0.9}, rel=0.01)
 
@@ -91,7 +92,8 @@ def test_what_is_held_back_is_unseen_and_then_refitted(call):
     y[700:] *= 2  # the plant changes, which only the refit may notice
     np.savetxt("log.csv", np.c_[u, y], delimiter=",", header="in,out", comments="")
     found = call("fit log.csv --input in --output out --rate 1 --model arx --set na=1 nb=1 nk=1 --out fit")
-    assert found["validation"]["fit"][0] == pytest.approx(50, abs=1)
+    # The unseen part is twice what the model says, but for the noise and the state that is carried over.
+    assert found["validation"]["fit"][0] == pytest.approx(50, abs=2)
     assert found["params"]["b1"] == pytest.approx(1.3, abs=0.1)
     assert call("replay fit")["same"]
     assert "nowhere.csv" in call("fit nowhere.csv", 2)

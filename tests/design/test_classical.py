@@ -121,3 +121,12 @@ def test_a_classical_signal_keeps_a_predicted_limit(lag):
 def test_bad_arguments_are_named(kind, options, message):
     with pytest.raises(SiggenError, match=message):
         getattr(design, kind)(**{"samples": 100, "rate": 10, "limits": (-1, 1), **options})
+
+
+@pytest.mark.parametrize("order", range(2, 21))
+def test_the_shift_register_matches_scipys(order):
+    from scipy.signal import max_len_seq
+
+    from siggen.design._shapes import _cycle
+
+    np.testing.assert_array_equal(_cycle(order), max_len_seq(order)[0])

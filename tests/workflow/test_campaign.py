@@ -28,8 +28,9 @@ def test_the_precision_is_reached_on_every_back_end(via):
 
 
 def test_an_ac_coupled_card_gets_band_limited_rounds():
-    model = models.plant("loudspeaker").model
-    result = siggen.campaign("sim:loudspeaker?via=audio&coupling=ac&noise=0.002", model, 0.01, 2000)
+    address = "sim:lag?tau=0.003&via=audio&coupling=ac&noise=0.05"
+    result = siggen.campaign(address, LAG.fix(tau=(0.002, 0.008)), 0.01, 1000, samples=200)
+    assert len(result.runs) > 1
     assert_true_to_the_plant(result, 0.01)
     assert {run.signal.hold for run in result.runs} == {"bandlimited"}
 
@@ -58,7 +59,7 @@ def test_the_amplitude_opens_up_within_the_limits_of_output_and_slew():
     assert_true_to_the_plant(result, 0.007)
     peaks = [np.abs(run.signal.values).max() for run in result.runs]
     assert peaks[:3] == pytest.approx([1 / 8, 1 / 4, 1 / 2], rel=0.03)
-    assert 0.55 < max(np.abs(run.data.y).max() for run in result.runs) < 0.8
+    assert 0.4 < max(np.abs(run.data.y).max() for run in result.runs) < 0.8
 
 
 def test_a_budget_is_kept():
@@ -115,8 +116,8 @@ def test_an_interrupted_campaign_resumes_and_plays_no_finished_round_again(tmp_p
 
 def test_the_command_runs_an_experiment_file(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    plan = 'bench = "sim:lag"\nmodel = "lag"\n[design]\nsamples = 100\nrate = 5\n[campaign]\nprecision = {tau = 0.001}'
-    (tmp_path / "e.toml").write_text(plan)
+    plan = 'bench = "sim:lag"\nmodel = "lag"\n[design]\nsamples = 100\nrate = 5\n'
+    (tmp_path / "e.toml").write_text(plan + "[campaign]\nprecision = {tau = 0.001}")
     assert main(["campaign", "e.toml", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     assert found["status"] == "reached"

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import zip_longest
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,14 @@ _PHRASE = re.compile(r"[^\W\d]{2,} [^\W\d]{2,}")  # such as a historian's "[-110
 _SUMMARY = re.compile(
     r"\W*((grand |sub)?total|sum|mean|average|avg|median|min|max|std|count)\w{0,4}\W*", re.I
 )
+
+
+class Parsed(NamedTuple):
+    """The `columns` of so many `lines`. A column of text holds places in its own `labels`."""
+
+    lines: int
+    columns: dict[int, NDArray[Any]]
+    labels: dict[int, list[str]]
 
 
 class _Buffer:
@@ -111,9 +119,13 @@ class Body:
         self._settle_marks({i: cells[i] for i in self.marks if i < len(cells)})
         for i, held in self.kinds.items():
             column = cells[i] if i < len(cells) else ("",) * len(lines)
-            self.add(i, self._numbers(i, column, lines) if held == "number" else self.encode(i, column))
+            self._add(i, self._numbers(i, column, lines) if held == "number" else self.encode(i, column))
 
-    def add(self, column: int, values: Array) -> None:
+    def add_parsed(self, parsed: Parsed) -> None:
+        for i, values in parsed.columns.items():
+            self._add(i, self.encode(i, parsed.labels[i])[values] if i in parsed.labels else values)
+
+    def _add(self, column: int, values: Array) -> None:
         self._values += len(values)
         check_size(self._values)
         self._buffers[column].extend(values.ravel())

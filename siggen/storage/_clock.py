@@ -129,6 +129,8 @@ def _is_clock(column: Column, rate: float | None) -> bool:
         return False
     if _TIME.fullmatch("".join(_words(column.name))):
         return True
+    if not (column.unit or is_time_name(column.name) or (column.number == 1 and rate)):
+        return False
     steps = _steps(column)
     typical = float(np.median(steps))
     steady = typical > 0 and np.mean(np.abs(steps - typical) < typical / 4) > 0.9

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,18 +23,25 @@ STAMP = re.compile(
 )
 ORDERS = ("dmy", "mdy", "ymd")
 
+_SHAPE = bytes.maketrans(b"123456789", b"000000000")
 
-def readings(cells: Sequence[str] | NDArray[Any], orders: Sequence[str]) -> Array:
+
+def plain(text: str) -> bytes:
+    """A byte for each character. What is not ASCII in a stamp is some kind of blank."""
+    return text.encode("ascii", "replace").replace(b"?", b" ")
+
+
+def readings(cells: Sequence[str] | NDArray[np.bytes_], orders: Sequence[str]) -> Array:
     """Each cell in seconds, for each order of day, month and year: shape (cells, orders), NaN if invalid."""
-    text = np.strings.strip(np.asarray(cells, dtype=str))
-    letters = text.view(np.uint32).reshape(len(text), -1)[:, :64].astype(np.uint8)
-    shapes = np.where((letters >= ord("0")) & (letters <= ord("9")), np.uint8(ord("0")), letters)
-    keys = shapes.view(f"S{shapes.shape[1]}")[:, 0]
+    text = cells if isinstance(cells, np.ndarray) else np.array([plain(cell[:64]) for cell in cells])
+    text = np.strings.strip(text)
+    letters = text.view(np.uint8).reshape(len(text), -1)
+    keys = np.frombuffer(text.tobytes().translate(_SHAPE), text.dtype)
     changes = np.flatnonzero(np.r_[True, keys[1:] != keys[:-1]])
     seconds = np.full((len(text), len(orders)), np.nan)
     for shape in set(keys[changes].tolist()):
         if shape and (match := STAMP.fullmatch(shape.decode("latin-1"))):
-            rows = np.flatnonzero(keys == shape)
+            rows = np.flatnonzero(keys == shape) if len(changes) > 1 else slice(None)
             seconds[rows] = _convert(letters[rows], match, orders)
     return seconds
 
@@ -44,8 +50,11 @@ def _convert(letters: NDArray[np.uint8], match: re.Match[str], orders: Sequence[
     def field(name: str) -> NDArray[np.int64]:
         if not match[name] or match[name].isalpha():
             return np.full(len(letters), MONTHS.index(match[name][:3].lower()) + 1 if match[name] else 0)
-        digits = letters[:, slice(*match.span(name))].astype(np.int64) - ord("0")
-        return digits @ 10 ** np.arange(digits.shape[1])[::-1]
+        value = np.zeros(len(letters), np.int64)
+        for place in range(*match.span(name)):
+            value *= 10
+            value += letters[:, place] - ord("0")
+        return value
 
     hour = field("hour")
     if match["half"]:
@@ -75,9 +84,11 @@ def _spelled(match: re.Match[str], order: str) -> str:
 
 def _days(year: NDArray[np.int64], month: NDArray[np.int64], day: NDArray[np.int64]) -> Array:
     year = year + np.where(year < 70, 2000, np.where(year < 100, 1900, 0))
-    first, after = (((year - 1970) * 12 + month + n).astype("M8[M]").astype("M8[D]") for n in (-1, 0))
-    valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= (after - first).astype(int))
-    return np.where(valid, first.astype(int) + day - 1, np.nan)
+    months = (year - 1970) * 12 + month - 1
+    starts = np.arange(months.min(), months.max() + 2).astype("M8[M]").astype("M8[D]").astype(int)
+    months -= months.min()
+    valid = (month >= 1) & (month <= 12) & (day >= 1) & (day <= np.diff(starts)[months])
+    return np.where(valid, starts[months] + day - 1, np.nan)
 
 
 def unpacked(stamps: Array) -> Array:
@@ -91,7 +102,7 @@ def unpacked(stamps: Array) -> Array:
 
 def orders_to_try(example: str, given: str | None) -> tuple[str, ...]:
     """The orders that dates spelled like `example` may be in. With points, the day comes first."""
-    match = STAMP.fullmatch(example.strip())
+    match = STAMP.fullmatch(plain(example).decode().strip())
     if given or not match or not match["a"] or match["mark"] == ".":
         return (given or "dmy",)
     orders = ORDERS if match["mark"] == "-" and match["b"].isdigit() else ORDERS[:2]

@@ -1,13 +1,13 @@
 """Read a table from a text file, in pieces, so that memory holds little besides the numbers."""
 
+import codecs
 import json
 import re
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, islice
 from pathlib import Path
-from typing import TextIO
-
-import chardet
+from typing import Any, TextIO
 
 from siggen.core.errors import InputError
 from siggen.storage import _fast as fast
@@ -22,17 +22,18 @@ from siggen.storage._sheet import OWN_COMMENT, Sheet
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
 SMALL = 1 << 23  # bytes that NumPy parses sooner than Polars is imported
 HEAD = 1 << 16  # characters in which the table must start
-PIECE = 1 << 23
+PIECE = 1 << 22
+
+_NO_DIGITS = str.maketrans("", "", "0123456789+-")
 
 
 def read_text(path: Path, reading: Reading) -> Sheet:
-    add_regular = fast.with_numpy if path.stat().st_size <= SMALL else fast.with_polars
+    size, first_line = path.stat().st_size, reading.lines[0] if reading.lines else 1
     with path.open(encoding=reading.encoding or _encoding(path), errors="replace") as file:
         pieces = _pieces(file, reading)
-        first_line, head = reading.lines[0] if reading.lines else 1, next(pieces, "")
-        head, cleaned, labels = undecorated(head.lstrip("\ufeff"), reading)
+        head, cleaned, labels = undecorated(next(pieces, "").lstrip("\ufeff"), reading)
         lines = lines_of(head)
-        rows, separator = _rows(lines, reading)
+        rows, separator = _rows(lines[: _telling(lines)], reading)
         if lies_across(rows):
             rows += [split(line, separator) for piece in pieces for line in lines_of(piece)]
             return sheet_of_rows(rows, reading, separator, first_line)
@@ -40,13 +41,11 @@ def read_text(path: Path, reading: Reading) -> Sheet:
         headings = Headings(rows, grid, lines, spaced=separator == " ")
         if 0 < len(labels) <= len(grid.core):
             headings.names.update(zip(grid.core[-len(labels) :], labels, strict=True))
-        body = Body(rows, grid, headings, reading, separator, len(rows) * path.stat().st_size // len(head))
-        if not head.endswith("\n") and _is_cut(lines[-1], body, separator, first_line + len(lines) - 1):
-            rows.pop()
-        body.add_rows(rows[grid.start :], first_line + grid.start)
-        first_line += len(lines)
-        for piece in pieces:
-            first_line += _add_piece(body, cleaned(piece), separator, first_line, add_regular)
+        body = Body(rows, grid, headings, reading, separator, len(lines) * size // len(head))
+        rest = "\n".join(lines[grid.start :]) + "\n" * head.endswith("\n")
+        small = SMALL if len(body.marks) == len(body.kinds) else SMALL // 16  # NumPy parses only numbers
+        parser = fast.with_numpy if size <= small else fast.with_polars
+        _fill(body, chain([rest], map(cleaned, pieces)), separator, first_line + grid.start, parser)
     sheet = body.sheet()
     for line in lines[: grid.start]:
         if line.startswith(OWN_COMMENT):
@@ -56,7 +55,13 @@ def read_text(path: Path, reading: Reading) -> Sheet:
 
 def _encoding(path: Path) -> str:
     with path.open("rb") as file:
-        found = chardet.detect(file.read(SMALL), max_bytes=SMALL, include_encodings=ENCODINGS)["encoding"]
+        start = file.read(SMALL)
+    with suppress(UnicodeError):  # chardet takes as long to load as all the rest of a small read
+        if "\0" not in codecs.utf_8_decode(start)[0]:
+            return "utf-8"
+    import chardet
+
+    found = chardet.detect(start, max_bytes=SMALL, include_encodings=ENCODINGS)["encoding"]
     if found is None:
         raise InputError(
             "it is neither text nor a format that siggen reads; export it as CSV, or give --encoding."
@@ -77,21 +82,32 @@ def _pieces(file: TextIO, reading: Reading) -> Iterator[str]:
         size = PIECE
 
 
-def _add_piece(body: Body, piece: str, separator: str, first_line: int, add_regular: fast.Parser) -> int:
-    """Returns the number of its lines."""
-    if not piece.endswith("\n"):
-        rest, _, last = piece.rpartition("\n")
-        piece = rest if _is_cut(last, body, separator, first_line + piece.count("\n")) else piece
-    if (
-        piece
-        and not piece.isspace()
-        and not body.new_headings
-        and (count := add_regular(body, piece, separator))
-    ):
-        return count
-    lines = lines_of(piece)
-    body.add_rows([split(line, separator) for line in lines], first_line)
-    return len(lines)
+def _fill(body: Body, pieces: Iterable[str], separator: str, line: int, parser: Callable[..., Any]) -> None:
+    for piece, parsed in parser(body, _ended(pieces), separator):
+        if not piece.endswith("\n") and _is_cut(piece, body, separator):
+            body.note("An unfinished last row was skipped", line)
+        elif parsed and not body.new_headings:
+            body.add_parsed(parsed)
+            line += parsed.lines
+        else:
+            lines = lines_of(piece)
+            body.add_rows([split(one, separator) for one in lines], line)
+            line += len(lines)
+
+
+def _ended(pieces: Iterable[str]) -> Iterator[str]:
+    """`pieces`, with a last line that has no line end as a piece of its own."""
+    for piece in pieces:
+        end = piece.rfind("\n") + 1
+        yield from filter(None, (piece[:end], piece[end:]))
+
+
+def _telling(lines: list[str]) -> int:
+    """How many of the lines show the table's layout: the later ones differ from them in digits only."""
+    forms = "\n".join(lines).translate(_NO_DIGITS).split("\n")
+    newest = forms.index(next(reversed(dict.fromkeys(forms))))
+    # Where a comma may be a decimal mark, it is the digits that tell.
+    return 2 * newest + (24 if "." in forms[-1] and ";" not in forms[-1] else 300)
 
 
 def _rows(lines: list[str], reading: Reading) -> tuple[list[Row], str]:
@@ -103,9 +119,6 @@ def _rows(lines: list[str], reading: Reading) -> tuple[list[Row], str]:
     return rows, separator
 
 
-def _is_cut(line: str, body: Body, separator: str, number: int) -> bool:
-    """Whether a last line that has no line end lacks cells, as when a logger is stopped in mid-line."""
-    cut = len(split(line, separator)) <= body.grid.core[-1] and bool(re.match(r"\s*[-+.\d]", line))
-    if cut:
-        body.note("An unfinished last row was skipped", number)
-    return cut
+def _is_cut(line: str, body: Body, separator: str) -> bool:
+    """Whether a last line lacks cells, as when a logger is stopped in mid-line."""
+    return len(split(line, separator)) <= body.grid.core[-1] and bool(re.match(r"\s*[-+.\d]", line))

@@ -9,6 +9,7 @@ from siggen.core.checks import Array
 from siggen.storage._sheet import counted
 
 EVEN = 0.01  # stamps within this share of a step of an even grid are even; the rest is rounding
+BLOCK = 1 << 16  # stamps judged at a time, which spares a copy of a long column
 
 
 class Pace(NamedTuple):
@@ -29,11 +30,11 @@ def pace(times: Array) -> Pace | None:
     if count < 2 or not span > 0:
         return None
     step = span / (count - 1)
-    stray = np.arange(count, dtype=float)
-    stray *= -step
-    stray += times
-    jitter = float(np.ptp(stray) / step)
+    ramp = step * np.arange(min(count, BLOCK))
+    blocks = ((at, times[at : at + BLOCK] - ramp[: count - at]) for at in range(0, count, BLOCK))
+    jitter = float(np.ptp([np.array([part.min(), part.max()]) - at * step for at, part in blocks]) / step)
     if not jitter <= 2 * EVEN:
+        stray = times - step * np.arange(count)
         steps = np.diff(times) / step
         if not steps.min() > 0:
             return None

@@ -16,10 +16,10 @@ from siggen import identify, models
 from siggen.core import progress
 from siggen.core.checks import choice
 from siggen.core.errors import InputError
-from siggen.storage._disk import replacing, writing
-from siggen.storage._export import _heading
+from siggen.storage import as_text, replacing, writing
 from siggen.workflow._batch_paths import Place, journal_of
 from siggen.workflow._batch_pool import Failure, Job, Workers, spread
+from siggen.workflow._fits import equations_hash
 from siggen.workflow._model import FAMILIES, resolve_model
 from siggen.workflow._options import keywords
 
@@ -70,11 +70,9 @@ def portable(model: Any) -> tuple[Any, Any]:
         sent, model = str(Path(model).absolute()), resolve_model(model)
     elif not isinstance(model, models.Model):
         raise InputError(f"The model is a {type(model).__name__}; give an ODE, or the name of one.")
-    from siggen.workflow._fits import _hash
-
     prior = model.prior
     typical = dict(zip(model.names, prior.centre, strict=True))
-    return sent, [repr(model), _hash(model, typical), prior.low, prior.centre, prior.high]
+    return sent, [repr(model), equations_hash(model, typical), prior.low, prior.centre, prior.high]
 
 
 def arrived(model: Any, settings: Mapping[str, Any]) -> Any:
@@ -155,9 +153,7 @@ def write_table(rows: Sequence[Row], path: Place) -> None:
         replacing(Path(path)) as partial,
         partial.open("w", encoding="utf-8-sig", errors="replace", newline="") as file,
     ):
-        csv.writer(file).writerows(
-            [_heading(c, "") if isinstance(c, str) else c for c in line] for line in lines
-        )
+        csv.writer(file).writerows([as_text(c) if isinstance(c, str) else c for c in line] for line in lines)
 
 
 def by_name(rows: Sequence[Row], part: str) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import hashlib
 import os
 from collections.abc import Mapping
@@ -60,7 +61,7 @@ def stored_model(stored: Mapping[str, Any], given: Any, needed: bool = False) ->
     model = workflow.resolve_model(given) if isinstance(given, str) else given
     estimates = dict(zip(stored["fit"]["names"], stored["fit"]["theta"], strict=True))
     same_names = list(getattr(model, "names", ())) == identity["parameters"]
-    if not same_names or _hash(model, estimates) != identity["hash"]:
+    if not same_names or equations_hash(model, estimates) != identity["hash"]:
         raise ModelError(
             f"The model given is not the {identity['name']!r} that was fitted: its equations, x0 or "
             "parameters differ. Give that one, or fit anew with 'siggen fit'."
@@ -75,7 +76,7 @@ def _identity(model: Any, estimates: Mapping[str, float]) -> dict[str, Any]:
         "built_in": changes is not None,
         "changes": changes,
         "parameters": list(model.names),
-        "hash": _hash(model, estimates),
+        "hash": equations_hash(model, estimates),
     }
 
 
@@ -99,17 +100,21 @@ def _changes(model: Any) -> dict[str, Any] | None:
     }
 
 
-def _hash(model: Any, estimates: Mapping[str, float]) -> str:
+def equations_hash(model: Any, estimates: Mapping[str, float]) -> str:
     """A hash of what the equations compute at fixed points, so that comments and layout do not count."""
-    from siggen.models._jax import float64
-
-    equations, theta = model.equations, model.vector(estimates)
+    equations, k = model.equations, np.arange(1, 15)[:, None]
     states = len(equations.x0)
-    values = [*equations.x0, equations.rate or 0.0]
-    for k in range(1, 15):
-        point = np.sin(k * np.arange(1, states + equations.inputs + 1) * 1.7 + k % 2) * 10.0 ** (k // 2 - 4)
-        x, u = np.split(np.abs(point) if k % 2 else point, [states])
-        with np.errstate(all="ignore"):
-            for function in (equations.derivative, equations.measure):
-                values += np.asarray(float64(function)(x, u, theta, 0.37 * k)).tolist()
+    points = np.sin(k * np.arange(1, states + equations.inputs + 1) * 1.7 + k % 2) * 10.0 ** (k // 2 - 4)
+    x, u = np.hsplit(np.where(k % 2, np.abs(points), points), [states])
+    computed = np.hstack(_at_points(equations)(x, u, model.vector(estimates), 0.37 * k[:, 0]))
+    values = [*equations.x0, equations.rate or 0.0, *computed.ravel()]
     return hashlib.sha256(" ".join(f"{value + 0.0:.5e}" for value in values).encode()).hexdigest()
+
+
+@functools.lru_cache(maxsize=8)
+def _at_points(equations: Any) -> Any:
+    import jax
+
+    from siggen.models._jax import kernel
+
+    return kernel(jax.vmap(lambda *at: (equations.derivative(*at), equations.measure(*at)), (0, 0, None, 0)))

@@ -12,7 +12,6 @@ from siggen.core.checks import choice
 from siggen.core.data import Data
 from siggen.core.errors import FitError, InputError, ModelError, StorageError
 from siggen.core.run import Run
-from siggen.storage._disk import replacing, writing
 from siggen.workflow._batch_paths import Place, find_runs
 from siggen.workflow._campaign import Campaign
 from siggen.workflow._fit import Analysis, fit_files
@@ -47,9 +46,9 @@ def report(
     if out is None:
         return page
     path = Path(out)
-    with writing(path):
+    with storage.writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
-    with replacing(path) as partial:
+    with storage.replacing(path) as partial:
         partial.write_text(page.html, encoding="utf-8", errors="replace")
     return replace(page, path=path)
 

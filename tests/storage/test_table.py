@@ -218,6 +218,7 @@ def test_saturated_coarse_and_noiseless_outputs_are_not_taken_as_filled_in(y):
         "%d.%m.%Y %H:%M:%S",
         "%d/%m/%y %H:%M:%S",
         "%m/%d/%Y %I:%M:%S %p",
+        "%m/%d/%Y %I:%M:%S\u202f%p",
         "%H:%M:%S",
         "%d-%b-%Y %H:%M:%S",
         "%b %d, %Y %H:%M:%S",

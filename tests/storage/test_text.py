@@ -109,7 +109,7 @@ MAKERS = {
     "JSON lines": rows('{{"time": {}, "u": {}, "y": {}}}'),
     "pandas, elapsed": ",u,y\n" + rows("0 days 00:00:{:09.6f},{},{}"),
     "a row a channel": "".join(
-        f"{name},{','.join(map(str, cells))}\n" for name, cells in zip("tuy", zip(*ROWS, strict=True), strict=True)),
+        f"{name},{str(cells)[1:-1]}\n" for name, cells in zip("tuy", np.array(ROWS).T.tolist(), strict=True)),
     "one tag after another": "Source,Time,Value\n" + rows("u,{0},{1}") + rows("y,{0},{2}"),
     "LabVIEW in segments": "LabVIEW Measurement\t\n***End_of_Header***\t\n\n" + "".join(
         "Channels\t2\t\nSamples\t15\t15\nDelta_X\t0.25\t0.25\n***End_of_Header***\t\t\nX_Value\tu\ty\tComment\n"

@@ -73,7 +73,7 @@ class Focused:
         return [self._frame.signal(space.final(z), **recipe) for z in vectors]
 
     def _log_densities(self, values: Array) -> Array:
-        roots, reach = self._information.survey(values)
+        roots, reach = self._information.stacked_roots(values), self._information.reach(values)
         logs = reach.sum(axis=(1, 2)) + self._power * log_information(roots)
         return np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf)
 
@@ -91,7 +91,7 @@ class Focused:
         for level in np.linspace(-1, 1, _LEVELS):
             z[marked] = level
             rows.append(
-                self._information.survey(self._space.values(z)[None], chunks=1)[1][0, frame.fade + marked]
+                self._information.reach(self._space.values(z)[None], chunks=1)[0, frame.fade + marked]
             )
         logs = np.nan_to_num(np.mean(rows, axis=1), nan=-np.inf)
         return np.maximum(logs - logs.max(axis=0), -10)
@@ -108,9 +108,11 @@ class Focused:
             penalty, push, excesses = space.penalty(values, cushions, weighted=False)
             if not all(excess.max() <= 0 for excess in excesses):
                 return -np.inf, np.zeros_like(w)
-            level = self._log_densities(values[None])[0] - stiffness * penalty + np.log(stretch).sum()
-            slope = space.pull_back(self._power * self._score(values, False)[1] - stiffness * push)
-            return level, np.nan_to_num((slope + lean) * stretch)
+            height, rise = self._score(values, False)
+            level = self._information.reach(values[None]).sum() + self._power * height
+            level += np.log(stretch).sum() - stiffness * penalty
+            slope = space.pull_back(self._power * rise - stiffness * push)
+            return -np.inf if np.isnan(level) else level, np.nan_to_num((slope + lean) * stretch)
 
         z = warp.outward(rng.uniform(-1, 1, frame.shape))[0] if peak is None else peak
         if space.walls:

@@ -218,16 +218,25 @@ def frequencies(pair: Any, rate: float, name: str) -> tuple[float, float]:
 
 def from_zero(swing: Array) -> Array:
     """Each channel of a band-limited period, shifted in time to start at its first zero crossing."""
-    from scipy.optimize import brentq
-
     shifted = np.empty_like(swing)
     for i, channel in enumerate(swing.T):
         channel = np.roll(channel, -int(np.argmax(channel * np.roll(channel, -1) <= 0)))[:, None]
-        at = functools.partial(between, channel, "bandlimited")
-        crosses = at(0.0)[0, 0] * at(1.0)[0, 0] < 0
-        exact = float(abs(channel[1 % len(channel), 0]) < abs(channel[0, 0]))
-        shifted[:, i] = at(brentq(lambda s, at=at: at(s)[0, 0], 0, 1) if crosses else exact)[:, 0]
+        shifted[:, i] = between(channel, "bandlimited", _crossing(channel[:, 0]))[:, 0]
     return shifted
+
+
+def _crossing(period: Array) -> float:
+    """Where from its first sample to its second a band-limited period is zero, by its Chebyshev series."""
+    spectrum = np.fft.rfft(period)
+    spectrum[1 : (len(period) + 1) // 2] *= 2
+    turns = 2j * np.pi * np.arange(len(spectrum)) / len(period)
+
+    def at(shares: Array) -> Array:
+        return np.array([(spectrum @ np.exp(turns * share)).real for share in shares])
+
+    wave = np.polynomial.Chebyshev.interpolate(at, 16, domain=(0, 1))
+    candidates = np.r_[0, 1, wave.roots().real.clip(0, 1)]
+    return float(candidates[np.argmin(np.abs(wave(candidates)))])
 
 
 def _towards(most: float, last: float, wanted: float) -> float:

@@ -69,32 +69,31 @@ class Information:
         starts = (self.theta, *start(self.theta))
         self._chunks = [tuple(part[i : i + CHUNK] for part in starts) for i in range(0, points, CHUNK)]
 
-    def sensitivities(self, values: Array, scheme: Scheme | None = None, chunks: int | None = None) -> Any:
-        """For a stack of inputs: ∂y/∂θ over the noise (inputs, points, measurements, d), and M_uu[i, i]."""
-        run = _survey(self.model.equations)
-        drives = (
-            values[:, :, None]
-            if self.drive.hold == "zoh"
-            else np.stack(list(map(self.drive.forward, values)))
-        )
-        parts = [run(scheme or self.scheme, drives, chunk, *self._setting) for chunk in self._chunks[:chunks]]
-        return tuple(np.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+    def sensitivities(self, values: Array, scheme: Scheme | None = None, chunks: int | None = None) -> Array:
+        """For a stack of inputs: ∂y/∂θ over the noise, of shape (inputs, points, measurements, d)."""
+        return self._surveyed(_jacobian, values, scheme, chunks)
 
-    def survey(
-        self, values: Array, scheme: Scheme | None = None, chunks: int | None = None
-    ) -> tuple[Array, Array]:
-        """For a stack of inputs: the triangular roots of M_θθ (inputs, points, d, d), and the mean over the
-        prior of ½ log M_uu[i, i] (inputs, samples, channels).
-        """
-        jacobians, squares = self.sensitivities(values, scheme, chunks)
-        missing = max(0, jacobians.shape[-1] - jacobians.shape[-2])
+    def reach(self, values: Array, chunks: int | None = None) -> Array:
+        """For a stack of inputs: the prior's mean of ½ log M_uu[i, i] (inputs, samples, channels)."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            roots: Any = np.linalg.qr(np.pad(jacobians, ((0, 0), (0, 0), (0, missing), (0, 0))), mode="r")
-            return roots, np.log(squares).mean(axis=1) / 2
+            return np.log(self._surveyed(_input_diagonal, values, None, chunks)).mean(axis=1) / 2
+
+    def stacked_roots(self, values: Array, scheme: Scheme | None = None, chunks: int | None = None) -> Array:
+        """For a stack of inputs: the triangular roots of M_θθ, of shape (inputs, points, d, d)."""
+        jacobians = self.sensitivities(values, scheme, chunks)
+        if (missing := jacobians.shape[-1] - jacobians.shape[-2]) > 0:
+            jacobians = np.pad(jacobians, ((0, 0), (0, 0), (0, missing), (0, 0)))
+        with np.errstate(invalid="ignore"):
+            return np.asarray(np.linalg.qr(jacobians, mode="r"))
+
+    def _surveyed(self, what: Any, values: Array, scheme: Scheme | None, chunks: int | None) -> Array:
+        run, drives = _survey(self.model.equations, what), self.drive.forward_all(values)
+        parts = [run(scheme or self.scheme, drives, chunk, *self._setting) for chunk in self._chunks[:chunks]]
+        return np.concatenate(parts, axis=1)
 
     def roots(self, values: Array, scheme: Scheme | None = None, chunks: int | None = None) -> Array:
         """The roots for one input, with zeros for a parameter whose whole effect is rounding."""
-        roots = self.survey(values[None], scheme, chunks)[0][0]
+        roots = self.stacked_roots(values[None], scheme, chunks)[0]
         scale = np.abs([self.model.prior.low, self.model.prior.high]).max(axis=0)
         with np.errstate(all="ignore"):
             effects = np.linalg.norm(roots, axis=1, keepdims=True) * scale
@@ -149,6 +148,9 @@ class Drive:
             return self._bank.forward(values)
         return values[:, None] if self.hold == "zoh" else pieces(values, self.hold)
 
+    def forward_all(self, stack: Array) -> Array:
+        return stack[:, :, None] if self.hold == "zoh" else np.stack(list(map(self.forward, stack)))
+
     def backward(self, gradient: Array) -> Array:
         """For held and band-limited inputs, which are those that are designed."""
         return gradient[:, 0] if self._bank is None else self._bank.backward(gradient)
@@ -178,21 +180,28 @@ def _jacobian(equations: Equations, scheme: Scheme, drive: Any, start: Any, dt: 
     )
 
 
-@functools.lru_cache(maxsize=32)
-def _survey(equations: Equations) -> Callable[..., Any]:
-    def one(scheme: Scheme, drive: Any, start: Any, dt: Any, weight: Any) -> tuple[Any, Any]:
-        def step(x: Any, item: Any) -> Any:
-            def move(push: Any, x: Any) -> Any:  # the last term of a piece is its constant
-                piece = jnp.concatenate([item[0][:-1], item[0][-1:] + push])
-                return interval(equations, scheme, x, start[0], piece, item[1], dt)
+def _input_diagonal(
+    equations: Equations, scheme: Scheme, drive: Any, start: Any, dt: Any, weight: Any
+) -> Any:
+    """M_uu[i, i]: shape (samples, channels)."""
 
-            motion, view, x, _ = linearised(move, jnp.zeros(equations.inputs), x)
-            return x, (motion, view * weight[:, None])
+    def step(x: Any, item: Any) -> Any:
+        def move(push: Any, x: Any) -> Any:  # the last term of a piece is its constant
+            piece = jnp.concatenate([item[0][:-1], item[0][-1:] + push])
+            return interval(equations, scheme, x, start[0], piece, item[1], dt)
 
-        motion, view = jax.lax.scan(step, start[1], (drive, dt * jnp.arange(len(drive))))[1]
-        path = _sweep.Path(motion, view, jnp.ones(len(drive), bool), equations.inputs, equations.inputs)
-        return _jacobian(equations, scheme, drive, start, dt, weight), _sweep.input_diagonal(path)
+        motion, view, x, _ = linearised(move, jnp.zeros(equations.inputs), x)
+        return x, (motion, view * weight[:, None])
 
+    motion, view = jax.lax.scan(step, start[1], (drive, dt * jnp.arange(len(drive))))[1]
+    path = _sweep.Path(motion, view, jnp.ones(len(drive), bool), equations.inputs, equations.inputs)
+    return _sweep.input_diagonal(path)
+
+
+@functools.lru_cache(maxsize=64)
+def _survey(equations: Equations, what: Callable[..., Any]) -> Callable[..., Any]:
+    """`what` for each of a stack of inputs, at each point of a chunk of the prior."""
+    one = functools.partial(what, equations)
     return kernel(jax.vmap(jax.vmap(one, (None, None, 0, None, None)), (None, 0, None, None, None)))
 
 

@@ -37,7 +37,7 @@ def next_round(
     period = problem.space.final(best)
     signal = frame.signal(period, kind="campaign", model=problem.model.name, seed=seed)
 
-    rows = information.sensitivities(signal.values[None])[0][0].reshape(
+    rows = information.sensitivities(signal.values[None])[0].reshape(
         -1, len(signal), problem.model.outputs, size
     )
     gains = np.cumsum(np.einsum("pnoi,pnoj->nij", rows, rows), axis=0) / len(rows)

@@ -17,6 +17,7 @@ from siggen.design._predicted import Keep
 from siggen.design._search import Score, search
 from siggen.design._space import Space
 from siggen.design._start import starting
+from siggen.design._threads import each
 from siggen.design._tunings import tunings
 
 # Below this, a combination of sensitivities (each of length 1) is rounding.
@@ -94,20 +95,19 @@ class Problem:
     def _starts(self, score: Score, rng: np.random.Generator, thinned: bool) -> list[Array]:
         """Classical signals, the best first, with the families taking turns."""
         progress.report("Designing the signal", 0)
-        families: dict[str, list[tuple[float, Array]]] = {}
+        tried = []
         for label, period in list(tunings(self.frame, rng))[:: 3 if thinned else 1]:
             z = self.space.vector(period)
             if self.space.forecast:
                 anchor = self.space.vector(self.frame.anchor)
                 z = anchor + (z - anchor) / (1 + max(0.0, np.nan_to_num(self.space.excess(z), nan=9)))
             # Samples at exactly two levels may hide a parameter, and then give no slope to follow.
-            z = np.clip(
-                z + 0.01 * rng.normal(size=z.shape) * np.ptp(z) * (not self.space.walls),
-                -self.space.bound,
-                self.space.bound,
-            )
-            height = np.nan_to_num(score(self.space.values(z), True)[0], nan=-np.inf)
-            families.setdefault(label.partition(",")[0], []).append((-height, z))
+            z = z + 0.01 * rng.normal(size=z.shape) * np.ptp(z) * (not self.space.walls)
+            tried.append((label.partition(",")[0], np.clip(z, -self.space.bound, self.space.bound)))
+        families: dict[str, list[tuple[float, Array]]] = {}
+        heights = each(lambda entry: score(self.space.values(entry[1]), True)[0], tried)
+        for (name, z), height in zip(tried, np.nan_to_num(heights, nan=-np.inf), strict=True):
+            families.setdefault(name, []).append((-height, z))
         ranked = [
             (rank, *entry)
             for family in families.values()

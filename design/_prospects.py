@@ -11,6 +11,7 @@ from siggen.core.limits import Limits
 from siggen.core.signal import Signal
 from siggen.design._information import Information, log_information
 from siggen.design._problem import BLIND, Problem, confounded, describe
+from siggen.design._threads import each
 from siggen.design._tunings import tunings
 
 _POINTS = 64
@@ -64,17 +65,11 @@ def prospects(
         found["remarks"] = tuple(text for text, some in zip(sentences, (always, only), strict=True) if some)
     if compare and not (groups and always):
         progress.report("Trying classical signals")
-        tried = [
-            (
-                np.nan_to_num(log_information(rival.information.roots(period, chunks=1)), nan=-np.inf),
-                label,
-                period,
-            )
-            for label, period in tunings(rival.frame, np.random.default_rng(0))
-        ]
-        finalists = sorted(tried, key=lambda entry: -entry[0])[:4]
+        tried = list(tunings(rival.frame, np.random.default_rng(0)))
+        rough = each(lambda entry: log_information(rival.information.roots(entry[1], chunks=1)), tried)
+        finalists = [tried[i] for i in np.argsort(-np.array(rough), kind="stable")[:4]]
         best, label = max(
-            (log_information(information(rival.frame.hold, one)), label) for _, label, one in finalists
+            (log_information(information(rival.frame.hold, one)), label) for label, one in finalists
         )
         found |= {"classical": label, "advantage": float(np.exp(found["score"] - best))}
     return found

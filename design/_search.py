@@ -35,7 +35,6 @@ def search(
 ) -> Array:
     """The best vector found from `starts`, the most promising first. `effort` 1 is 3,000 gradients."""
     generations, pace = round(_GENERATIONS * effort), float(np.clip(3 * effort, 0.3, 1))
-    score(space.values(starts[0]), True)  # compile once, before the threads start
     with threadpool_limits(1):  # BLAS's own threads only slow the optimiser's small products
 
         def race(field: Sequence[Array], steps: int, rough: bool = True) -> list[_Peak]:

@@ -14,7 +14,7 @@ R = TypeVar("R")
 
 
 def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`function` of every item, in their order. Call it once alone first, so that it compiles once."""
+    """`function` of every item, in their order."""
     pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
     try:
         return list(pool.map(function, items))
@@ -29,5 +29,5 @@ def in_batches(function: Callable[[Array], Array], points: Array, batch: int) ->
         own = points[first : first + batch]
         return function(np.resize(own, (batch, *own.shape[1:])))[: len(own)]
 
-    rest = range(batch, len(points), batch)
-    return np.concatenate([padded(0), *(each(padded, rest) if len(rest) > 3 else map(padded, rest))])
+    firsts = range(0, len(points), batch)
+    return np.concatenate(each(padded, firsts) if len(firsts) > 4 else list(map(padded, firsts)))

@@ -77,7 +77,7 @@ def through_python(python, module, job, side, size, folder):
     return Timing(stages[0]["ended"] - began, stages[-1].get("warm", patience), megabytes)
 
 
-def through_command(job, size, folder):
+def through_command(module, job, size, folder):
     """The first call finds no compiled code, and the second finds what the first left."""
     times, peak = [], 0
     for out in ("first", "second"):
@@ -90,13 +90,10 @@ def through_command(job, size, folder):
         ]
         began, _, megabytes = spawn(words, folder, lambda seconds: seconds > PATIENCE, folder / "cache")
         times.append(time.time() - began)
-        peak, before = max(peak, megabytes), Path.cwd()
-        os.chdir(folder)
-        try:
-            if not job.right(job.parse(json.loads((folder / "stdout").read_text())), size):
-                raise Failed("the command gave a wrong answer")
-        finally:
-            os.chdir(before)
+        peak, answer = max(peak, megabytes), (folder / "stdout").replace(folder / "answer")
+        # Judged elsewhere, since a child's peak memory starts from this process's.
+        words = [sys.executable, "-m", "jobs._side", module, job.name, "judge", str(size), answer]
+        spawn(words, folder, lambda seconds: False, folder / "cache")
     return Timing(*times, peak)
 
 
@@ -107,7 +104,7 @@ def row(module, job, size, peers):
         folder = Path(name)
         through_python(sys.executable, module, job, "prepare", size, folder)
         ours = job.python and through_python(sys.executable, module, job, "siggen", size, folder)
-        command = job.command and through_command(job, size, folder)
+        command = job.command and through_command(module, job, size, folder)
         others = dict.fromkeys(job.peers, peers) | dict.fromkeys(job.baselines, sys.executable)
         for side, python in others.items() if peers else ():
             try:

@@ -15,6 +15,10 @@ def main(module, name, side, size, log):
     if side == "prepare":
         job.prepare(int(size))
         return
+    if side == "judge":
+        sys.exit(
+            None if job.right(job.parse(json.loads(Path(log).read_text())), int(size)) else "a wrong answer"
+        )
     work = {"siggen": job.python, **job.peers, **job.baselines}[side](int(size))
     with Path(log).open("w", buffering=1) as file:
 

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import os
 import platform
+import threading
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
@@ -78,13 +79,15 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
         return _compiled(traced.lower(), {})
 
     built: dict[Any, Callable[..., Any]] = {}
+    building = threading.Lock()
 
     @float64
     def call(*args: Any) -> Any:
         leaves, tree = jax.tree.flatten(args)
         key = (tree, *((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves))
-        if key not in built:
-            built[key] = build(*args)
+        with building:  # so that threads do not all compile the same
+            if key not in built:
+                built[key] = build(*args)
         return jax.tree.map(np.asarray, built[key](*args))
 
     return call

@@ -1,11 +1,12 @@
 import json
 
+import jax
 import numpy as np
 import pytest
 from scipy.signal import lfilter
 
 import siggen
-from siggen import storage
+from siggen import design, storage, workflow
 from siggen.cli import main
 
 
@@ -111,3 +112,46 @@ def test_design_writes_what_python_designs(call, ending):
 
 def test_design_without_the_model_it_needs_says_so(call):
     assert "needs equations" in call("design invariant --samples 9 --rate 1 --limits 0 1 --out s.csv", 2)
+
+
+def test_a_design_is_remembered_until_anything_that_it_depends_on_changes(call, tmp_path, mocker):
+    designs = mocker.spy(design.Focused, "sample")
+
+    def played(gain=1.0, ranges="(0.5, 2)", more=""):
+        f = f"lambda x, u, p, t: ({gain} * u - x) / p.tau"
+        (tmp_path / "m.py").write_text(f"import siggen\nm = siggen.ODE({f}, [0], {{'tau': {ranges}}})")
+        (tmp_path / "e.toml").write_text(f'bench = "sim:lag"\nmodel = "m.py"\n[design]\nsamples = 60\n{more}')
+        with pytest.raises(KeyboardInterrupt):
+            workflow.run(workflow.read_plan("e.toml"))
+        return play.call_args.args[0].values
+
+    play = mocker.patch("siggen.bench.Bench.play", side_effect=KeyboardInterrupt)
+    np.testing.assert_array_equal(played(), played())
+    assert designs.call_count == 1
+    for count, change in enumerate([{"gain": 1.3}, {"ranges": (0.5, 3)}, {"more": "slew = 20"}], 2):
+        played(**change)
+        assert designs.call_count == count
+
+
+def test_a_second_design_and_fit_compile_nothing():
+    model = siggen.models.plant("lag").model
+
+    def loop(seed):
+        signal = design.invariant(model, 100, 5, (-1, 1), seed=seed)
+        with siggen.connect(f"sim:lag?via=serial&seed={seed}") as bench:
+            siggen.identify.ode(bench.play(signal).data, model)
+
+    loop(0)
+    compiled = []
+
+    def listen(event, seconds, **details):
+        compiled.extend([event] * event.startswith("/jax/core/compile"))
+
+    jax.monitoring.register_event_duration_secs_listener(listen)
+    try:
+        loop(1)
+        assert not compiled
+        jax.jit(lambda x: x + 1)(1)
+        assert compiled
+    finally:
+        jax.monitoring.unregister_event_duration_listener(listen)

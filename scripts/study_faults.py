@@ -6,8 +6,9 @@ the fault in time, and either leaves the output safe or says loudly that it coul
 
 import argparse
 import json
+import sys
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,7 @@ LAG = Dynamics(lag, np.zeros(1))
 
 
 def trial(seed: int, timeout: float = 0.4) -> str:
+    """The outcome of one run of 7.5 simulated seconds."""
     random = np.random.default_rng(seed)
     via, fault = CASES[seed % len(CASES)]
     options = {"via": via, "fault": fault, "fault_at": random.random(), "off_input": random.choice([0, -1])}
@@ -65,7 +67,8 @@ def trial(seed: int, timeout: float = 0.4) -> str:
         outcome = "named and loud" if loud else "named and safe"
     else:
         wrong = ~(np.abs(run.data.y - expected) < 7 * NOISE + 0.01)
-        outcome = "correct" if not wrong.any() else "flagged" if run.flags else "silently wrong"
+        flagged = any(word in flag for flag in run.flags for word in ("clipped", "frozen", "never changed"))
+        outcome = "correct" if not wrong.any() else "flagged" if flagged else "silently wrong"
     if max(max(-least.min(), greatest.max()) for _, least, greatest in plant.seen) > 1.001:
         return "beyond the limits"
     return "unsafe" if outcome != "named and loud" and np.abs(plant.level).max() > 1e-3 else outcome
@@ -76,10 +79,13 @@ if __name__ == "__main__":
     parser.add_argument("--first", type=int, default=0)
     parser.add_argument("--count", type=int, default=1000)
     args = parser.parse_args()
-    outcomes: Counter[str] = Counter()
+    outcomes: dict[str, Counter[str]] = defaultdict(Counter)
+    longest = 0.0
     for seed in range(args.first, args.first + args.count):
-        outcomes[(outcome := trial(seed)).partition(":")[0]] += 1
+        case, began = " ".join(CASES[seed % len(CASES)]), time.monotonic()
+        outcomes[(outcome := trial(seed)).partition(":")[0]][case] += 1
+        longest = max(longest, time.monotonic() - began)
         if outcome not in PASSES:
-            print(seed, CASES[seed % len(CASES)], outcome, flush=True)
-    print(json.dumps(outcomes))
+            print(seed, case, outcome, file=sys.stderr, flush=True)
+    print(json.dumps({"outcomes": outcomes, "longest_seconds": round(longest, 2)}))
     raise SystemExit(bool(set(outcomes) - set(PASSES)))

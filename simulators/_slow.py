@@ -48,6 +48,11 @@ class Meter(_Paced):
 
     identity = "SIGGEN,SIMULATED METER,SIM0000011,1.0"
 
+    @property
+    def progress(self) -> float:
+        """It is spoken to first, so it must lag for half of the link faults to strike the supply."""
+        return super().progress - 0.02 * (self.faults.coin % 2)
+
     def declare(self) -> None:
         super().declare()
         self.on(":READ?", self._read)

@@ -265,7 +265,8 @@ class Bench:
     def _make_safe(self, error: BaseException | None) -> None:
         if self._source is None:
             return
-        name, self._cut_off = self._source.identity, True
+        name = self._source.identity
+        self._level, self._cut_off = self.setup.safe, True  # even if this fails, no ramp may start elsewhere
         with _exits.shielded() as held_back:
             for _ in range(2):  # the first attempt may be the one to find the link broken
                 try:
@@ -273,7 +274,6 @@ class Bench:
                 except Exception as failure:  # a user's own driver may raise anything
                     cause = failure
                     continue
-                self._level = self.setup.safe
                 if error is not None and not self._source.confirms:
                     _warn(error, f"{name} was told its safe level and cannot confirm it; check it by hand.")
                 return

@@ -15,6 +15,7 @@ from siggen.bench._setup import Output, Serial, Text
 from siggen.core.checks import Array
 from siggen.core.errors import LimitError
 from siggen.core.recording import Recording
+from siggen.core.sampling import correlation
 from siggen.core.signal import Signal
 from siggen.core.text import table
 
@@ -132,7 +133,6 @@ def _compare_waves(
 ) -> Path:
     """Fit ``gain * sent((t - delay) (1 + clock)) + offset`` to the raw frames."""
     from scipy.optimize import least_squares
-    from scipy.signal import correlate
 
     channel, every = recording.channels[column], -(-len(recording.codes) // _FRAMES)
     heard = channel.values(recording.codes[::every, column]) - zero
@@ -143,8 +143,8 @@ def _compare_waves(
         line = np.linalg.lstsq(design, heard)[0]
         return line, heard - design @ line
 
-    match = np.abs(correlate(heard - np.median(heard), sent(t) - sent(t[:1])))
-    start = [(match.argmax() - len(t) + 1) * every / recording.rate * match.any(), 0.0]
+    match = np.abs(correlation(heard - np.median(heard), sent(t) - sent(t[:1])))
+    start = [np.fft.fftfreq(len(match))[match.argmax()] * len(match) * every / recording.rate, 0.0]
     timing = least_squares(lambda timing: fitted(timing)[1], start, x_scale=[1e-4 * duration, 1e-4]).x
     (gain, offset), residual = fitted(timing)
     staircase = 0.5 / recording.rate * (recording.blur == 0)  # each frame is read before its step is made

@@ -89,7 +89,6 @@ def _plain_address(address: str | int) -> str:
 
 
 def _instrument(section: Visa, channels: list[int], host: Host, stack: ExitStack) -> Any:
-    instruments.Keysight33500, instruments.KeysightInfiniiVision  # noqa: B018  (built-in drivers come first)
     if section.driver:
         _load_driver(section.driver)
     link = Link(section.address, host, section.timeout, section.library)

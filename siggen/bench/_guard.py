@@ -39,12 +39,10 @@ class Guard:
 
     def inspect(self, channel: Channel, codes: NDArray[Any], times: Array, rate: float) -> None:
         wire, values = self._wire, channel.values(codes)
-        railed = channel.clipped(codes)
+        railed, unit = channel.clipped(codes), f" {wire.unit}".rstrip()
         self._trip("missing_sensor", np.isnan(values), times, "gave no reading")
         for beyond, limit in ((values < wire.low, wire.low), (values > wire.high, wire.high)):
-            found = (
-                f"read {values[beyond.argmax()]:.4g} {wire.unit}, past its limit of {limit:g} {wire.unit},"
-            )
+            found = f"read {values[beyond.argmax()]:.4g}{unit}, past its limit of {limit:g}{unit},"
             self._trip("output_limit", beyond, times, found)
         if self._streams:
             self._trip("railed_sensor", railed, times, "was at the end of the recorder's range")

@@ -172,8 +172,16 @@ class _Grid:
         times = self.recording.codes[:, clock[0]] if clock else self.recording.times
         if times is None or self.ratio != 1 or not self.rows:
             return None
+        if not clock and len(times) > 1:  # the first reading is of a plant at rest, whenever it was taken
+            times = np.append(times[1] - 1 / self.signal.rate, times[1:])
         times = times[: self.rows] - times[0]
         return times if np.abs(times * self.signal.rate - np.arange(self.rows)).max() > _EVEN else None
+
+
+def correlation(heard: Array, sent: Array) -> Array:
+    """Entry k is how well `heard` matches `sent` delayed by k frames; k may be negative."""
+    size = 2 ** math.ceil(math.log2(len(heard) + len(sent)))
+    return np.fft.irfft(np.fft.rfft(heard, size) * np.fft.rfft(sent, size).conj())
 
 
 def _columns(recording: Recording, role: str) -> list[int]:
@@ -189,8 +197,7 @@ def _aligned_by_input(signal: Signal, recording: Recording, column: int) -> Reco
     meant = head[at.astype(int)] if signal.hold == "zoh" else np.interp(at, np.arange(len(head)), head)
     if np.ptp(meant) == 0:
         return recording
-    rest, size = measured[0], 2 ** math.ceil(math.log2(len(measured) + len(meant)))
-    match = np.fft.irfft(np.fft.rfft(measured - rest, size) * np.fft.rfft(meant - rest, size).conj())
+    match = correlation(measured - measured[0], meant - measured[0])
     guess = -recording.start * recording.rate
     lags = np.arange(max(0, int(guess - recording.rate)), min(len(measured), int(guess + recording.rate) + 1))
     lag = lags[match[lags].argmax()] - 0.5 * (signal.hold == "zoh")

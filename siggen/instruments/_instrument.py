@@ -31,9 +31,12 @@ class Instrument(Device):
 
     @classmethod
     def identify(cls, link: Link, channels: list[int], **options: Any) -> Self:
-        """Ask who is there, and return the driver for it: the one defined last, if several match."""
-        identity = link.query("*IDN?")
+        """Ask who is there, and return the driver for it: a user's own before a built-in one."""
+        from siggen.instruments import _generators, _scopes
+
+        identity, built_in = link.query("*IDN?"), (_generators.__name__, _scopes.__name__)
         families = [family for family in _descendants(cls) if family.models]
+        families.sort(key=lambda family: family.__module__ not in built_in)
         for family in reversed(families):
             if re.match(family.models, _maker_and_model(identity)):
                 instrument = family(link, identity, channels, **options)

@@ -11,7 +11,7 @@ from siggen.instruments import _scpi
 from siggen.instruments._device import Fault, Host
 
 _CHUNK = 2**20
-_BUFFERED = 4096  # a message of this many bytes fits in any send buffer, so writing it cannot block
+_LOOK = "check its power, cable and address"
 _SLOWEST = 1e5  # bytes a second that an upload is given
 
 
@@ -55,7 +55,7 @@ class Link:
                 self.address, open_timeout=wait, timeout=wait, **self._options
             )
         except Exception as error:  # pyvisa-py raises plain Exception when a connection times out
-            raise Fault("disconnect", f"cannot open {self.address}: {error}") from error
+            raise Fault("disconnect", f"cannot open {self.address}: {error}; {_LOOK}.") from error
         session = getattr(manager.visalib, "sessions", {}).get(self._resource.session)
         if isinstance(getattr(session, "interface", None), socket.socket) and session is not None:
             # pyvisa-py offers neither, and each write then waits 40 ms and each read takes 4 kB.
@@ -90,11 +90,14 @@ class Link:
     def upload(self, command: str, payload: bytes) -> None:
         """Send `command`, the bytes of `payload` and the end of the line as one message."""
         message = b"".join((command.encode(), payload, b"\n"))
+        seconds = self.timeout + len(message) / _SLOWEST
         with self._exchange(command):
-            if len(message) <= _BUFFERED:
-                self._resource.write_raw(message)
+            if stream := self._socket:  # pyvisa-py would send 4 kB at a time, and wait for ever
+                stream.settimeout(seconds)
+                stream.sendall(message)
+                stream.settimeout(None)
             else:
-                _within(self.timeout + len(message) / _SLOWEST, self._resource.write_raw, message)
+                _within(seconds, self._resource.write_raw, message)
         self._log(command, f"<{len(payload)} bytes>")
 
     def download(
@@ -138,7 +141,7 @@ class Link:
             self._log(command, f" failed: {error}")
             if gone or not late:
                 cause = "it closed the connection" if late else str(error)
-                raise Fault("disconnect", f"lost {self.address} at {command!r}: {cause}.") from error
+                raise Fault("disconnect", f"lost {self.address} at {command!r}: {cause}; {_LOOK}.") from error
             silence = silence or f"gave no reply, or a late reply, within {self.timeout:g} s"
             raise Fault(name, f"asked {command!r}, {self.address} {silence}.") from error
 
@@ -159,7 +162,7 @@ class Link:
 
 
 def _within(seconds: float, action: Callable[[bytes], object], message: bytes) -> None:
-    """Writes ignore pyvisa's timeout when the peer stops reading, so a thread makes them."""
+    """A write may ignore pyvisa's timeout when the peer stops reading, so a thread makes it."""
     failures: list[Exception] = []
 
     def attempt() -> None:

@@ -2,6 +2,8 @@
 
 import math
 import re
+import statistics
+from collections import deque
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -19,6 +21,7 @@ _VALUE = re.compile(r"\{value(?::\.(\d)f)?\}")
 _FASTEST = 200.0  # commands a second
 _NAP = 0.005  # seconds; the other device of a pair is served at least this often
 _LATE = 0.1  # the share of a sample by which a reading or a setting may miss its instant unflagged
+_EARLY = 0.2  # the most, as a share of a sample, by which readings lead the steps of another source
 
 
 class Talker(NamedTuple):
@@ -71,7 +74,8 @@ class Paced(Source, Recorder):
         self._host, self._clock, self._supply, self._meter = host, host.clock, supply, meter
         self._talkers = [talker for talker in (supply, meter) if talker]
         self.identity = ", ".join(dict.fromkeys(talker.link.address for talker in self._talkers))
-        self._tick, self._ticks, self._reading = 0, 0, 0.0
+        self._tick, self._ticks, self._early = 0, 0, 0.0
+        self._durations: deque[float] = deque(maxlen=5)
         self._meter_is_set_up = False
         if supply:
             self.confirms = bool(supply.confirm or supply.answers)
@@ -113,17 +117,14 @@ class Paced(Source, Recorder):
             self._host.flag("Nothing shows that the source took its levels; give it a `confirm` query.")
 
     def arm(self) -> None:
-        """A trial reading shows how long one takes, so that each can end as its instant comes."""
-        self._read()
+        """Trial readings show how long one takes, so that each can end as its instant comes."""
+        for _ in range(2):  # the first may wait for the link to open, or for the meter to find its range
+            self._read()
         if self._reading * self._wave.rate > 1:
             raise Fault(
                 "too_slow",
                 f"a reading takes {self._reading:.3g} s, and a sample lasts {1 / self._wave.rate:.3g} s; "
                 "lower the signal's rate.",
-            )
-        if self._reading * self._wave.rate > 2 * _LATE:
-            self._host.flag(
-                f"Each reading takes {self._reading:.2g} s, and so leads its instant by half of that."
             )
 
     def fire(self) -> float:
@@ -132,16 +133,23 @@ class Paced(Source, Recorder):
         return self._first
 
     def begin(self, first: float, doubt: float) -> None:
+        """Beside another source it reads early, so that no reading falls just after a step by chance."""
         if not self._supply:
             self.fire()
             self._first, self._aligned = first, is_aligned(doubt, self._wave)
+            self._early = min(doubt, _EARLY / self._wave.rate)
+
+    @property
+    def _reading(self) -> float:
+        """The seconds that the next reading is expected to take."""
+        return statistics.median_low(self._durations or [0.0])
 
     @property
     def busy(self) -> bool:
         return self._tick < self._ticks
 
     def poll(self) -> Recording | None:
-        rate, instant = self._wave.rate, self._first + self._tick / self._wave.rate
+        rate, instant = self._wave.rate, self._first - self._early + self._tick / self._wave.rate
         wait = instant - self._reading - self._clock.now()
         if wait > _NAP and len(self._talkers) == 1:
             self._clock.sleep(_NAP)
@@ -155,6 +163,11 @@ class Paced(Source, Recorder):
             self._clock.sleep(instant - self._clock.now())
             row.append(self._clock.now() - self._first)
             channels.append(Channel("set at", "s", "clock"))
+            if self._meter and (self._clock.now() - read_at) * rate > _LATE:
+                self._host.flag(
+                    "Some levels were set over a tenth of a sample later than the reading before them, "
+                    "which fits take for one instant; lower the rate."
+                )
             volts = self._levels(self._tick, 1)[0]
             self._set(
                 np.array([grid.values(grid.codes(v)) for grid, v in zip(self._grids, volts, strict=True)])
@@ -202,8 +215,8 @@ class Paced(Source, Recorder):
             reply = meter.link.query(meter.command)
             listed = re.split(r"\s*[,;\t]\s*", reply)
             fields = [listed[channel - 1] if channel <= len(listed) else "" for channel in meter.channels]
-        self._reading = self._clock.now() - began if self._tick >= self._ticks else self._reading
-        return [_value(field) for field in fields], began + (self._clock.now() - began) / 2
+        self._durations.append(self._clock.now() - began)
+        return [_value(field) for field in fields], began + self._durations[-1] / 2
 
 
 def _value(field: str) -> float:

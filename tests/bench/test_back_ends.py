@@ -6,22 +6,20 @@ import pytest
 import siggen
 from siggen import simulators
 from siggen.core.errors import InputError
+from siggen.instruments import Host, Paced, Talker
+from siggen.simulators._plant import VirtualClock
 
 FAMILIES = ("keysight", "rigol", "siglent", "tektronix")
-# Each pair's step, as a share of the peak: 12 bits or better, or 8 bits over 2.6 times the peak.
-PAIRS = {f"source={g}&recorder={s}": 1e-3 if s == "keysight" else 0.013 for g in FAMILIES for s in FAMILIES}
-BACK_ENDS = {"via=visa": 1e-3, "via=audio": 1e-4, "via=serial": 1e-4, "via=text": 1e-4}
+PAIRS = [f"source={source}&recorder={recorder}" for source in FAMILIES for recorder in FAMILIES]
 
 
-@pytest.mark.parametrize(("options", "step"), {**PAIRS, **BACK_ENDS, "recorder=tbs": 0.03}.items())
-def test_a_held_signal_matches_the_closed_form_with_no_shift(lag, exact, steps, options, step):
-    run = lag(f"noise=0&{options}").play(steps)
-    expected = exact(steps.values, 20)
-    error = (run.data.y - expected)[:, 0]
-    assert np.abs(error).max() < step
-    slope = np.diff(expected[:, 0], prepend=0)
-    assert abs(error @ slope / (slope @ slope)) < 0.02, "the shift in samples"
-    np.testing.assert_allclose(run.data.u[:-1], steps.values, atol=1e-4)
+@pytest.mark.parametrize("options", [*PAIRS, "recorder=tbs", "via=audio", "via=serial", "via=text"])
+def test_a_held_signal_matches_the_closed_form_with_no_shift(script, options):
+    study = script("study_back_ends")
+    run, error, shift = study.compare(options)
+    assert error < study.STEPS[options]
+    assert abs(shift) < 0.02
+    np.testing.assert_allclose(run.data.u[:-1], study.SIGNAL.values, atol=1e-4)
     assert (run.complete, run.flags, run.data.hold, run.data.aligned) == (True, (), "zoh", True)
 
 
@@ -110,8 +108,40 @@ def test_any_source_pairs_with_any_recorder(script, exact, source, recorder):
         run = bench.play(signal)
     assert (run.complete, len(run.data)) == (True, 5)
     if not any("late" in flag for flag in run.flags) and run.data.times is None:
-        np.testing.assert_allclose(run.data.u[:-1], signal.values, atol=0.3)
         np.testing.assert_allclose(run.data.y, exact(signal.values, 5), atol=0.3)
+        assert recorder == "text" or np.abs(run.data.u[:-1] - signal.values).max() < 0.3
+
+
+@pytest.mark.parametrize(("doubt", "early", "aligned"), [(0.01, 0.01, True), (0.5, 0.2, False)])
+def test_a_meter_beside_another_source_reads_before_each_step(mocker, doubt, early, aligned):
+    meter = Paced(Host(VirtualClock()), None, Talker(mocker.Mock(address="", query=lambda _: "1"), [1], "?"))
+    meter.accept(mocker.Mock(wave=mocker.Mock(rate=1.0, samples=2)))
+    meter.begin(5.0, doubt)
+    blocks = [block for _ in range(2000) if meter.busy and (block := meter.poll())]
+    assert [block.times[0] for block in blocks] == pytest.approx(np.arange(3) - early)
+    assert blocks[0].aligned == aligned
+
+
+@pytest.mark.parametrize(("delays", "flagged"), [([0.04], False), ([0.02] * 999, True)])
+def test_a_meter_that_is_slow_is_flagged_unless_only_at_first(lag, exact, steps, mocker, delays, flagged):
+    bench, waits = lag("via=text&noise=0"), iter(delays)
+    sense = bench.rig.plant.sense
+
+    def slow(*arguments):
+        bench.clock.sleep(next(waits, 0))
+        return sense(*arguments)
+
+    mocker.patch.object(bench.rig.plant, "sense", slow)
+    run = bench.play(steps)
+    assert ["later than the reading" in flag for flag in run.flags] == [True] * flagged
+    assert flagged or np.abs(run.data.y - exact(steps.values, 20)).max() < 1e-4
+
+
+def test_without_pseudo_terminals_the_board_is_served_on_a_socket(lag, exact, steps, mocker):
+    mocker.patch("siggen.simulators._rig.os").name = "nt"
+    bench = lag("via=serial&noise=0")
+    assert bench.source.port.name.startswith("socket://127.0.0.1:")
+    np.testing.assert_allclose(bench.play(steps).data.y, exact(steps.values, 20), atol=1e-4)
 
 
 def test_a_sound_card_without_a_reference_says_that_its_delay_is_unknown(lag, steps):

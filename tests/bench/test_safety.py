@@ -270,6 +270,17 @@ def test_a_dead_link_gets_a_loud_message(lag, steps):
     assert caught.value.name == "disconnect"
 
 
+def test_a_link_that_comes_back_does_not_return_to_the_operating_point_on_closing(lag, mocker):
+    bench, signal = lag("via=text&operating_point=0.4"), siggen.Signal([0.4] * 24, 20)
+    bench.play(signal)
+    rest = mocker.patch.object(bench.source, "rest", side_effect=Fault("disconnect", "gone."))
+    with pytest.raises(Fault, match="MAY STILL BE DRIVING"):
+        bench.play(signal)
+    rest.reset_mock(side_effect=True)
+    bench.close()
+    assert [call.args[0].tolist() for call in rest.call_args_list] == [[0]]
+
+
 def test_a_driver_that_breaks_gets_a_loud_message(mocker):
     bench = siggen.connect("sim:cable")
     mocker.patch.object(bench.source, "rest", side_effect=KeyError("bug"))

@@ -51,17 +51,13 @@ def eventually(condition):
 @pytest.mark.parametrize(
     ("variant", "rate", "samples"), [("spi", 2000, 3000), ("pwm", 2000, 1000), ("spi", 7, 5)]
 )
-def test_the_firmware_plays_and_records_every_sample(uno, tmp_path, variant, rate, samples):
-    board = uno(variant, 0.005)
-    signal = siggen.Signal(np.random.default_rng(0).uniform(0.5, 4.5, samples), rate)
-    with siggen.connect(board.bench(tmp_path / "bench.toml")) as bench:
-        time.sleep(0.2)
-        data = bench.play(signal).data
-    expected = [data.y[0, 0]]
-    for u in data.u[:-1, 0]:
-        expected.append(u + (expected[-1] - u) * np.exp(-1 / rate / 0.005))
-    np.testing.assert_allclose(data.u[:-1], signal.values, atol=5 / (256 if variant == "pwm" else 4096))
-    np.testing.assert_allclose(data.y[:, 0], expected, atol=2.5 * 5 / 1024)
+def test_the_firmware_plays_and_records_every_sample(uno, script, tmp_path, variant, rate, samples):
+    study = script("study_serial")
+    board = uno(variant, study.TAU)
+    found = study.stream(board, tmp_path, rate, samples)
+    assert found["samples_back"] == samples
+    assert found["worst_input_error_volts"] <= 5 / (256 if variant == "pwm" else 4096)
+    assert found["worst_output_error_codes"] < 2.5
     assert (board.pin().volts, board.pin().greatest <= 4.5) == (2.5, True)
 
 

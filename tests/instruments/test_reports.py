@@ -36,11 +36,15 @@ def test_an_upload_that_the_link_mangles_is_never_played(quirk):
         assert not bench.rig.source["output"]
 
 
-def test_an_upload_to_a_peer_that_stops_reading_ends(mocker):
+@pytest.mark.parametrize("raw_socket", [True, False])
+def test_an_upload_to_a_peer_that_stops_reading_ends(mocker, raw_socket):
     """pyvisa-py 286"""
     mocker.patch("siggen.instruments._link._SLOWEST", 1e9)
     with socket.create_server(("127.0.0.1", 0)) as deaf:
         link = Link(f"TCPIP::127.0.0.1::{deaf.getsockname()[1]}::SOCKET", Host(), timeout=0.2)
+        link.open()
+        if not raw_socket:
+            link._socket = None  # as over USB or VXI-11
         with pytest.raises(Fault, match="Timeout"):
             link.upload("DATA ", bytes(2**26))
 

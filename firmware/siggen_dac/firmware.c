@@ -1,5 +1,5 @@
 /* siggen's serial DAC for the Arduino Uno (ATmega328P at 16 MHz).
- * The protocol is in docs/serial-protocol.md, and the wiring in firmware/README.md. */
+ * The protocol and the wiring are in docs/serial-protocol.md. */
 
 /* #define PWM  // for 8-bit PWM on D3 in place of an MCP4922 */
 #ifndef BAUD_RATE

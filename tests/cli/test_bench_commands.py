@@ -1,6 +1,9 @@
 import json
+import re
+import shlex
 import subprocess
 import sys
+from contextlib import ExitStack
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +59,24 @@ def test_simulate_serves_another_process(folder, via):
         finally:
             server.terminate()
     np.testing.assert_allclose(siggen.load("run").data.y[1:], 0.5, atol=0.002)
+
+
+def test_the_manuals_first_bench_runs_as_printed(folder):
+    """Each `siggen simulate` of the page runs in a terminal of its own until the next."""
+    page = (Path(__file__).parents[2] / "docs/driving-a-bench.md").read_text(encoding="utf-8")
+    with ExitStack() as terminal:
+        for line in re.findall(r"^siggen (.*)", page, re.MULTILINE):
+            words = shlex.split(line, comments=True)
+            if words[0] == "simulate":
+                terminal.close()
+                command = [sys.executable, "-m", "siggen", *words]
+                server = terminal.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE))
+                terminal.callback(server.terminate)
+                assert server.stdout.readline().startswith(b"source")
+            else:
+                assert main(words) == 0, line
+    fit = siggen.identify.ode(siggen.load("runs/first").data, siggen.models.plant("lag").model)
+    assert fit.params == pytest.approx({"K": 1.3, "tau": 0.9}, rel=0.01)
 
 
 def test_simulate_does_not_overwrite_a_users_file(folder):

@@ -1,6 +1,6 @@
 """Time batches of stored runs through the command line, start-up and compilation included.
 
-Usage: python scripts/bench_batch.py arx|ode [RUNS] [SAMPLES]
+Usage: python scripts/study_workers.py arx|ode [RUNS] [SAMPLES]
 One worker is timed against two, and against a Dask cluster of two that is already up.
 """
 

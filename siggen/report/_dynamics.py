@@ -8,10 +8,11 @@ import numpy as np
 from siggen import identify, plots
 from siggen.core.checks import Array
 from siggen.core.errors import ModelError, SiggenError
-from siggen.report._subject import NO_FIT, Block, Subject, Table, picture, ratio, rounded
+from siggen.report._subject import NO_FIT, Block, Subject, Table, is_ode, picture, ratio, rounded
 
 MOST_SAMPLES = 1 << 20  # from which the response is measured
 MOST_CHANNELS = 3  # inputs, and outputs, in the Bode plot
+FARTHEST = 4  # a zero in z that lies further out would shrink the unit circle to a dot
 MOST_ROOTS = 60  # the roots of a longer polynomial, such as an impulse response's, say nothing
 
 
@@ -20,9 +21,8 @@ def bode(subject: Subject) -> Iterator[Block]:
     if subject.records:
         alike = [one for one in subject.records if one.rate == subject.longest.rate]
         try:
-            curves.append(
-                identify.frequency_response([one[: MOST_SAMPLES // len(alike)] for one in alike]).curve()
-            )
+            found = identify.frequency_response([one[: MOST_SAMPLES // len(alike)] for one in alike])
+            curves.append(_above_noise(found.curve()))
         except SiggenError as error:
             yield f"No response could be measured. {error}"
     measured = " over the response measured from the data" * len(curves)
@@ -33,7 +33,10 @@ def bode(subject: Subject) -> Iterator[Block]:
         yield f"Only the measured response is drawn. {error}" if curves else str(error)
     else:
         hertz = np.geomspace(fit.rate / np.clip(fit.samples, 100, 1e5), 0.499 * fit.rate, 400)
-        band = fit.band_of(lambda theta: linear.response(theta, hertz))
+        if isinstance(fit, identify.LinearFit):  # that of the samples, like the measured one
+            band = fit.band_of(lambda theta: linear.system(theta).response(hertz / fit.rate))
+        else:
+            band = fit.band_of(lambda theta: linear.response(theta, hertz))
         curves.append(plots.Response("model", hertz, band.value, band.width / 2**0.5))
         caption = f"The model's response with its 95% band{measured}.{_about(subject)}"
     if curves:
@@ -42,6 +45,13 @@ def bode(subject: Subject) -> Iterator[Block]:
             caption += f" The first {MOST_CHANNELS} inputs and outputs are shown."
             curves = [c._replace(values=c.values[:, few, few], width=c.width[:, few, few]) for c in curves]
         yield picture(plots.bode(curves, names.inputs[few], names.outputs[few]), caption)
+
+
+def _above_noise(curve: plots.Response) -> plots.Response:
+    """Without the frequencies at which nothing but noise was measured, unless those are nearly all."""
+    clear = (curve.width < np.abs(curve.values)).any(axis=(1, 2))
+    rows = clear if clear.sum() > 2 else slice(None)
+    return curve._replace(hertz=curve.hertz[rows], values=curve.values[rows], width=curve.width[rows])
 
 
 def roots(subject: Subject) -> Iterator[Block]:
@@ -54,9 +64,9 @@ def roots(subject: Subject) -> Iterator[Block]:
 
     def zeros_of(theta: Array) -> np.ndarray:
         return (
-            linear.zeros(theta)
-            if isinstance(fit, identify.OdeFit)
-            else np.roots(linear.transfer(theta, 0, 0)[0])
+            np.roots(linear.transfer(theta, 0, 0)[0])
+            if isinstance(fit, identify.LinearFit)
+            else linear.zeros(theta)
         )
 
     if len(fit.names) > 2 * MOST_ROOTS or len(zeros_of(fit.theta)) > MOST_ROOTS:
@@ -67,9 +77,11 @@ def roots(subject: Subject) -> Iterator[Block]:
     if not len(poles.value) + len(zeros.value):
         yield "The model is a gain with a delay, and has neither poles nor zeros."
         return
-    figure = plots.roots(poles.value, poles.width, zeros.value, zeros.width, linear.continuous)
+    near = np.abs(zeros.value) < (np.inf if linear.continuous else FARTHEST)
+    figure = plots.roots(poles.value, poles.width, zeros.value[near], zeros.width[near], linear.continuous)
+    far = f" Zeros beyond {FARTHEST} are in the table only." * (not near.all())
     pair = f" The zeros are from {fit.inputs[0]} to {fit.outputs[0]}." * (len(fit.inputs + fit.outputs) > 2)
-    yield picture(figure, f"Each root within its 95% circle.{pair}{_about(subject)}")
+    yield picture(figure, f"Each root within its 95% circle.{pair}{far}{_about(subject)}")
     rate = None if linear.continuous else fit.rate
     rows = [row for kind, find in finders.items() for row in _modes(fit, kind, find, rate)]
     yield "Each ± below is a 95% interval."
@@ -82,7 +94,7 @@ def _linear(subject: Subject) -> Any:
     fit = subject.fit
     if isinstance(fit, identify.LinearFit):
         return fit.model
-    if not isinstance(fit, identify.OdeFit):
+    if not is_ode(fit):
         raise ModelError(
             NO_FIT if fit is None else "A nonlinear black box has no transfer function, poles or zeros."
         )
@@ -100,7 +112,7 @@ def _rest(subject: Subject) -> Array:
 
 
 def _about(subject: Subject) -> str:
-    if not isinstance(subject.fit, identify.OdeFit):
+    if not is_ode(subject.fit):
         return ""
     level = ", ".join(f"{value:g}" for value in _rest(subject))
     return f" The model is linearised at rest (input {level}); a nonlinear plant departs from that."

@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from siggen import identify, plots
-from siggen.report._subject import MOST_ROWS, NO_DATA, NO_FIT, Block, Subject, Table, percent, picture
+from siggen.report._subject import MOST_ROWS, NO_DATA, NO_FIT, Block, Subject, Table, is_ode, percent, picture
 
 CLOSE_UP = 500  # samples
 MOST_SIMULATED = 200_000  # samples of a nonlinear model's free run, which is too slow for millions
@@ -64,7 +65,7 @@ def residuals(subject: Subject) -> Iterator[Block]:
         ["The residuals are white", _chance(tests.whiteness), "passes" if tests.white else coloured],
         ["They are uncorrelated with past inputs", _chance(tests.independence), _passes(tests.uncorrelated)],
     ]
-    if isinstance(fit, identify.OdeFit):
+    if is_ode(fit):
         rows.append(
             ["The equations miss nothing, nonlinear or not", _chance(fit.misfit), _passes(not fit.rejected)]
         )
@@ -135,12 +136,10 @@ def precision(subject: Subject, trusted: bool) -> Iterator[Block]:
         yield Table(["round", "bench time (s)", "largest relative std error"], rows[-MOST_ROWS:])
 
 
-def _shares(fit: identify.DynamicFit) -> dict[str, list[float]]:
+def _shares(fit: Any) -> dict[str, list[float]]:
     """Relative errors. An offset or a delay may well be zero, and has none."""
     std, nuisances = fit.std, ("offset", "drift", "delay")
     own = (
-        fit.model.names
-        if isinstance(fit, identify.OdeFit)
-        else [n for n in fit.names if not any(word in n for word in nuisances)]
+        fit.model.names if is_ode(fit) else [n for n in fit.names if not any(word in n for word in nuisances)]
     )
     return {name: [std[name] / abs(fit.params[name])] for name in own if fit.params[name]}

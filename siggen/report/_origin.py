@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from siggen import design, identify
+from siggen import design
 from siggen.core import progress
 from siggen.core.signal import Signal
-from siggen.report._subject import MOST_ROWS, NO_DATA, Block, Subject, Table, percent, picture
+from siggen.report._subject import MOST_ROWS, NO_DATA, Block, Subject, Table, is_ode, percent, picture
 
 LONGEST_CELL = 500  # characters
 MOST_JUDGED = 2000  # samples of a signal that is weighed against 190 classical ones
@@ -29,7 +29,7 @@ def scorecard(subject: Subject) -> Iterator[Block]:
         yield f"{whose} is constant, so it has no spectrum and excites nothing but a step."
         return
     fit, values = subject.fit, signal.values
-    judged = isinstance(fit, identify.OdeFit) and subject.runs and len(signal) <= MOST_JUDGED
+    judged = is_ode(fit) and subject.runs and len(signal) <= MOST_JUDGED
     with progress.listening(None):
         card = design.scorecard(signal, fit.model, noise=fit.noise) if judged else design.scorecard(signal)
     spans = (
@@ -77,6 +77,7 @@ def provenance(subject: Subject) -> Iterator[Block]:
         first = runs[0]
         facts |= {
             "run": "complete" if first.complete else "cut off",
+            "started": None,  # keeps its place before the end
             **first.provenance,
             "signal": first.signal.recipe,
         }
@@ -104,6 +105,6 @@ def _text(value: Any, depth: int = 0) -> str:
         text = ", ".join(f"{key} = {said}" for key, item in value.items() if (said := _text(item, depth + 1)))
         return f"({text})" if depth and text else text
     if isinstance(value, list | tuple):
-        text = ", ".join(_text(item, depth + 1) for item in value[:LONGEST_CELL])
+        text = ", ".join(_text(item, depth + 1) or "none" for item in value[:LONGEST_CELL])
         return f"[{text}]" if depth and len(value) > 1 else text
     return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -71,6 +71,11 @@ class Table(NamedTuple):
 Block = str | Picture | Table
 
 
+def is_ode(fit: Any) -> bool:
+    """Whether `fit` is of equations. To ask for its class would load JAX."""
+    return fit is not None and fit.family == "ode"
+
+
 def picture(figure: Any, caption: str) -> Picture:
     """Pixels keep the page's size independent of the data, and leave no way for a name to become markup."""
     buffer = io.BytesIO()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from siggen import identify, models
-from siggen.report._subject import MOST_ROWS, NO_FIT, Block, Subject, Table, percent, ratio, rounded
+from siggen.report._subject import MOST_ROWS, NO_FIT, Block, Subject, Table, is_ode, percent, ratio, rounded
 
 POOR = 50.0  # a free run that fits worse, in percent, is no model to simulate with
 
@@ -120,11 +120,11 @@ def _scores(subject: Subject) -> list[float]:
 def _unit(subject: Subject, name: str) -> str:
     """The unit that the user gave or that follows from the channels'; "none" for a pure number."""
     fit = subject.fit
-    own = fit.model.units if isinstance(fit, identify.OdeFit) else {}
+    own = fit.model.units if is_ode(fit) else {}
     if unit := subject.units.get(name) or own.get(name):
         return unit
     parts = re.fullmatch(r"(?:y(\d+)_)?(offset|drift|delay|[abcdf])(\d*)(?:_([uy])(\d+))?", name)
-    if not parts or (isinstance(fit, identify.OdeFit) and name in fit.model.names):
+    if not parts or (is_ode(fit) and name in fit.model.names):
         return ""
     output, kind, index, side, other = parts.groups()
     y = subject.unit(fit.outputs[int(output or 1) - 1])

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from siggen import identify, storage
 from siggen import report as pages
 from siggen.core.checks import choice
@@ -141,7 +143,7 @@ def _stored(path: Path, model: Any) -> "pages.Subject":
     found: dict[str, Any] = {}
     try:
         found = {"records": _records(paths, options), "runs": _runs(paths)}
-        fit = replace(fit, data=tuple(found["records"]))
+        fit = _with_data(fit, found["records"])
         fit.tests  # noqa: B018  (data that no longer suit the fit are refused here)
         if against := options.get("against"):
             found["validation"] = fit.validate(storage.load_data(Path(paths[0], against)))
@@ -158,6 +160,12 @@ def _stored(path: Path, model: Any) -> "pages.Subject":
         **found,
         **_described(paths, options),
     )
+
+
+def _with_data(fit: Any, records: Sequence[Data]) -> Any:
+    """A stored fit as it was when it was made, so that its residuals can be tested."""
+    errors = {"errors": np.vstack([fit.residuals(one) for one in records])} if fit.family == "ode" else {}
+    return replace(fit, data=tuple(records), **errors)
 
 
 def _records(paths: Sequence[Any], options: Mapping[str, Any]) -> list[Data]:

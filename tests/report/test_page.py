@@ -112,7 +112,9 @@ def test_a_users_model_is_never_run_unless_it_is_given(lag_data, capsys, parsed)
     assert main(["report", "run"]) == 2
     assert "--model" in capsys.readouterr().err
     assert not Path("ran").exists()
-    assert parsed(workflow.report("run", model="plant.py:model")).rows["Parameters"][2][2] == "s"
+    page = parsed(workflow.report("run", model="plant.py:model"))
+    assert page.rows["Parameters"][2][2] == "s"
+    assert set(page.pictures) == DRAWN
 
 
 @pytest.mark.parametrize(

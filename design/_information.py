@@ -76,7 +76,7 @@ class Information:
     def reach(self, values: Array, chunks: int | None = None) -> Array:
         """For a stack of inputs: the prior's mean of ½ log M_uu[i, i] (inputs, samples, channels)."""
         with np.errstate(divide="ignore", invalid="ignore"):
-            return np.log(self._surveyed(_input_diagonal, values, None, chunks)).mean(axis=1) / 2
+            return np.log(self._surveyed(_diagonal, values, None, chunks)).mean(axis=1) / 2
 
     def stacked_roots(self, values: Array, scheme: Scheme | None = None, chunks: int | None = None) -> Array:
         """For a stack of inputs: the triangular roots of M_θθ, of shape (inputs, points, d, d)."""
@@ -180,9 +180,7 @@ def _jacobian(equations: Equations, scheme: Scheme, drive: Any, start: Any, dt: 
     )
 
 
-def _input_diagonal(
-    equations: Equations, scheme: Scheme, drive: Any, start: Any, dt: Any, weight: Any
-) -> Any:
+def _diagonal(equations: Equations, scheme: Scheme, drive: Any, start: Any, dt: Any, weight: Any) -> Any:
     """M_uu[i, i]: shape (samples, channels)."""
 
     def step(x: Any, item: Any) -> Any:

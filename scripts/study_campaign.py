@@ -66,8 +66,7 @@ def time_study(truths=4, *names):
         gains[name] = classical / ours
         print(
             f"{name:11} seconds {ours.round()}  against classical {geometric(gains[name]):.2f}x  "
-            f"against a one-sample PRBS {geometric(white / ours):.0f}x  longest warm wait "
-            f"{waits.max():.1f} s",
+            f"one-sample PRBS {geometric(white / ours):.0f}x  longest warm wait {np.nanmax(waits):.1f} s",
             flush=True,
         )
     print(f"geometric mean {geometric(list(gains.values())):.2f}x")

@@ -1,10 +1,13 @@
 """The information of siggen's designs on five plants, as shares of the best input known before.
 
 The score is recomputed here without siggen: NumPy Runge-Kutta steps, and complex steps for the sensitivities.
-Usage: python scripts/study_design.py [SEEDS]
+Usage: python scripts/study_design.py [SEEDS [PLANT ...]], or "length" for times on long inputs
 """
 
+import functools
 import sys
+import time
+import timeit
 
 import numpy as np
 
@@ -52,10 +55,20 @@ def shares(names, seeds):
         yield row
 
 
+def lengths(sizes=(10**3, 10**4, 10**5)):
+    """The warm seconds of a density and its gradient, and the cold ones of a default design of 10,000."""
+    model, began = models.plant("duffing").model, time.perf_counter()
+    design.invariant(model, 10_000, 20, (-1, 1), seed=0)
+    print(f"a design of 10,000 samples: {time.perf_counter() - began:.3g} s")
+    for size in sizes:
+        times, u = np.arange(1, 4 * size + 1) / 80, np.random.default_rng(0).uniform(-1, 1, size)
+        experiment = design.Experiment(model.fix(b=2), design.Held(size, 20, (-1, 1)), times)
+        work = functools.partial(experiment.gradient, [4, 1.1, 1.2], u, "joint")
+        print(f"density and gradient of {size:,}: {min(timeit.repeat(work, number=1, repeat=3)):.3g} s")
+
+
 if __name__ == "__main__":
-    for row in shares(PLANTS, int(sys.argv[1]) if sys.argv[1:] else 5):
-        print(
-            "{plant:11} classical {classical:.3f}  optimal {optimal:.3f}  invariant {invariant:.3f}".format(
-                **row
-            )
-        )
+    if sys.argv[1:] == ["length"]:
+        sys.exit(lengths())
+    for row in shares(sys.argv[2:] or PLANTS, int(sys.argv[1]) if sys.argv[1:] else 5):
+        print(row.pop("plant"), *(f" {name} {share:.3f}" for name, share in row.items()), flush=True)

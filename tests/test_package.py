@@ -25,8 +25,14 @@ def test_field_work_never_imports_jax(tmp_path):
     code = """
 import sys
 from siggen.cli import main
-for line in ("design prbs --samples 200 --rate 100 --limits -1 1 --out s.csv", "play s.csv --bench sim:cable
---out r", "show r", "export r --out r.csv", "fit r --model arx"): assert main(line.split()) == 0, line assert
-"jax" not in sys.modules
+for line in (
+    "design prbs --samples 200 --rate 100 --limits -1 1 --out s.csv",
+    "play s.csv --bench sim:cable --out r",
+    "show r",
+    "export r --out r.csv",
+    "fit r --model arx",
+):
+    assert main(line.split()) == 0, line
+assert "jax" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)

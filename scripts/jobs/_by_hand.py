@@ -83,7 +83,7 @@ def designer(samples):
 
 
 def fit(runs, start=(LOW + HIGH) / 2):
-    """`solve_ivp` inside `least_squares`, on records of one input: the estimates and their standard errors."""
+    """`solve_ivp` inside `least_squares`, on records of one input: estimates and standard errors."""
     from scipy.integrate import solve_ivp
     from scipy.optimize import least_squares
 

@@ -44,7 +44,7 @@ class Failed(Exception):
 
 
 def spawn(words, folder, overdue, cache):
-    """Run a process until it ends or is `overdue(seconds)`: its start, whether it was cut, and its peak MB."""
+    """Run a process until it ends or is `overdue(seconds)`: its start, whether it was cut, its peak MB."""
     settings = {"PYTHONPATH": str(Path(jobs.__file__).parent.parent), "SIGGEN_CACHE": str(cache)}
     with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as err:
         began, cut = time.time(), False

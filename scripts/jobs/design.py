@@ -19,7 +19,7 @@ def section7(size):
 
 
 def nuts(size):
-    """The same density with a Runge-Kutta step a measurement, in four chains. Its warm time has no warm-up."""
+    """The same density with a Runge-Kutta step a measurement, in four chains. A warm run skips warm-up."""
     import jax
     import jax.numpy as jnp
     import numpyro

@@ -1,9 +1,10 @@
 """Kill a streaming run at random moments, and fill its disk. Every run must open as an exact prefix.
 
-python scripts/study_kills.py [KILLS] [--seed N]
+python scripts/study_kills.py [KILLS] [--seed N] [--disk FOLDER]
 
 The child plays a simulated serial board at wall-clock speed. It reports each block as it reaches the writer,
 with a checksum of all frames so far, and the stored run must match one of those reports.
+A limit on the size of files stands in for the full disk, unless FOLDER is an empty one of under 100 kB.
 """
 
 import argparse
@@ -49,7 +50,8 @@ except siggen.SiggenError as error:
 
 def interrupted(folder: Path, after: float | None, size_limit: int = 0) -> float:
     """Kill the run `after` seconds, or let its files reach `size_limit`. Returns the seconds lost."""
-    command = [sys.executable, "-c", CHILD, str(folder), str(size_limit)]
+    # Without -B, the size limit would leave Python's cached bytecode cut short.
+    command = [sys.executable, "-B", "-c", CHILD, str(folder), str(size_limit)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as child:
         while not folder.exists() and child.poll() is None:
             time.sleep(0.001)
@@ -72,11 +74,13 @@ def interrupted(folder: Path, after: float | None, size_limit: int = 0) -> float
     return (stopped if after is not None else float(reports[-1][2])) - arrived
 
 
-def study(kills: int, seed: int = 0, longest: float = 1.5) -> tuple[list[float], float]:
+def study(
+    kills: int, seed: int = 0, longest: float = 1.5, disk: Path | None = None
+) -> tuple[list[float], float]:
     """The seconds lost in each kill, and on a full disk."""
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2) as pool:
+    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(3) as pool:
         folders = [Path(scratch, f"run{i}") for i in range(kills)]
-        full = pool.submit(interrupted, Path(scratch, "full"), None, 5001)
+        full = pool.submit(interrupted, Path(disk or scratch, "full"), None, 0 if disk else 5001)
         lost = list(pool.map(interrupted, folders, np.random.default_rng(seed).uniform(0, longest, kills)))
         return lost, full.result()
 
@@ -85,7 +89,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("kills", type=int, nargs="?", default=200)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--disk", type=Path)
     args = parser.parse_args()
-    lost, full = study(args.kills, args.seed)
+    lost, full = study(args.kills, args.seed, disk=args.disk)
     print(f"{len(lost)} kills: every run opened as an exact prefix, at most {max(lost):.3f} s short")
     print(f"full disk: the run opened as an exact prefix, {full:.3f} s short")

@@ -1,6 +1,6 @@
 """How often a second play is called changed: for the same plant, and with one parameter moved.
 
-python scripts/study_replay.py [TRIALS]
+python scripts/study_replay.py [TRIALS [PLANT ...]]
 """
 
 import sys
@@ -39,7 +39,7 @@ def alarms(
 
 if __name__ == "__main__":
     trials = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
-    for plant in ("lag", "resonator", "duffing"):
+    for plant in sys.argv[2:] or ("lag", "resonator", "duffing"):
         print(plant, "unchanged:", {noise: alarms(plant, noise, trials) for noise in NOISES})
         for factor in (1.01, 1.05):
             found = {

@@ -54,6 +54,11 @@ def split_tags(sheet: Sheet, reading: Reading) -> bool:
                 f"{name}: {counted(bad[rows].sum(), 'reading')} not of good quality, now missing."
             )
         sheet.columns.append(column)
+    texts = sum(len(column.values) for column in sheet.columns if column.kind == "text")
+    if value.words is not None and texts == np.isfinite(value.words).sum():  # each word is a tag's value
+        sheet.notes = [
+            note for note in sheet.notes if not note.startswith(f"Words in column {value.title!r}")
+        ]
     sheet.notes.append(
         f"The rows were sorted into {counted(len(sheet.columns), 'channel')} by {tag.title!r}."
     )

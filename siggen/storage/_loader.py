@@ -55,6 +55,8 @@ class _Folder:
         path = path.parent if path.name == layout.HEADER else path
         if not (path / layout.HEADER).is_file():
             lack = f"it has no {layout.HEADER}" if path.is_dir() else "there is no such folder"
+            if inside := min(path.glob(f"*/{layout.HEADER}"), default=None):
+                lack = f"name one of the runs in it, such as {inside.parent}"
             raise InputError(f"{path} is not a run: {lack}.")
         self.path = path.absolute()
         self.header = read_document(path / layout.HEADER, layout.FORMAT, layout.VERSION)

@@ -1,5 +1,6 @@
 """What a user can tell the reader where a file cannot, and the reader's limits."""
 
+import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -42,6 +43,10 @@ class Reading:
             choice(self.dates, "order of dates", ("dmy", "mdy", "ymd"))
         if self.decimal is not None and self.decimal not in (".", ","):
             raise InputError(f"The decimal mark is {self.decimal!r}; give '.' or ','.")
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(f"Unknown encoding {self.encoding!r}; give one such as cp1251.") from None
         if self.separator is not None:
             self.separator = SEPARATORS.get(self.separator, self.separator)
             if len(self.separator) != 1 or not self.separator.isascii():

@@ -90,7 +90,7 @@ class Tidier:
         if self.drop_filled and suspect.any():
             samples[suspect] = np.nan
             for inputs in u.T:  # an input that is as straight there was probably filled in too
-                flat = straight(inputs)
+                flat = straight(inputs, np.arange(len(inputs)))
                 for start, end in runs(suspect):
                     if flat[start : end - 1].all():
                         inputs[start:end] = np.nan

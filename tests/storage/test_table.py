@@ -176,6 +176,7 @@ def historian(read_text, y=Y, quality="Good", **options):
 def test_a_historian_log_with_an_input_written_on_change(read_text):
     table = historian(read_text)
     assert set(table.channels) == {"TI-101.PV", "FV 7"}
+    assert "Words" not in str(table)
     same(table.data("fv 7", "ti-101.pv"), rate=1, said="held from each reading")
     same(table.data("FV 7", "TI-101.PV", where="mode=auto"), U[:300], Y[:300], 1, "mode=auto")
 
@@ -202,6 +203,8 @@ def test_stretches_that_a_historian_filled_in_are_missing(read_text):
     same(
         table.data("FV 7", "TI-101.PV"), y=without(Y, np.r_[101:130, 201:240]), rate=1, said="as if filled in"
     )
+    holed = historian(read_text, without(y, [126, 236])).data("FV 7", "TI-101.PV")
+    same(holed, y=without(Y, np.r_[101:130, 201:240]), rate=1, said="as if filled in")
     same(table.data("FV 7", "TI-101.PV", filled="keep"), y=y, rate=1, said="kept")
     same(log(y=y).data("u", "y"), y=y, said="--filled drop")
 

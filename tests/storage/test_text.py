@@ -194,6 +194,8 @@ def test_options_say_what_a_file_cannot(read_text):
     assert "ток" in read_text("ток,b\n1,2\n", saved_as="cp1251", encoding="cp1251").channels
     assert np.isnan(read_text("a\n1\n-9999\n", missing=-9999).channels["a"][1])
     assert len(read_text("Record Length,500\nt,a\n0,1\n1,2\n2,3\n", partial=True)) == 3
+    with pytest.raises(InputError, match="Unknown encoding 'ansi2'"):
+        read_text("1\n", encoding="ansi2")
     with pytest.raises(InputError, match="Did you mean 'decimal'"):
         read_text("1\n", decimals=",")
 

@@ -110,12 +110,12 @@ def best_predictor(setting: Setting, na: Table | None = None, nb: Table | None =
     setting.records.require_excitation([int(nb is None)] * setting.inputs)
     chosen = []
     for i in range(setting.outputs):
-        given = [table and table[i] for table in (na, nb, setting.nk)]
-        first, least = given[2] or setting.first, max(*given[0] or (0,), *given[1] or (0,), 0)
+        a, b, k = (table[i] if table else None for table in (na, nb, setting.nk))
+        first, least = k or setting.first, max(*a or (0,), *b or (0,))
         survey = setting.survey
         if tuple(first) != survey.first or 2 * least > survey.depth:
-            survey = Survey(setting.records, first, least + (0 if given[2] else survey.depth // 2))
-        chosen.append(survey.search(i, *given, loop=setting.loop))
+            survey = Survey(setting.records, first, least + (0 if k else survey.depth // 2))
+        chosen.append(survey.search(i, a, b, k, loop=setting.loop))
     return chosen
 
 

@@ -4,7 +4,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cache, cached_property, lru_cache
 from itertools import combinations_with_replacement
 from typing import Any
 
@@ -12,6 +12,8 @@ import numpy as np
 
 from siggen.core.checks import Array
 from siggen.core.errors import ModelError
+
+FARTHEST = 1e8  # the middle of a regressor over its half span, to the power of the degree
 
 
 class Family(ABC):
@@ -30,6 +32,10 @@ class Family(ABC):
     def values(self, x: Array, theta: Array) -> Array:
         return self.slopes(x, theta) @ theta
 
+    def starts(self, x: Array, y: Array) -> list[Array]:
+        """Where to start the search, for a built-in family that is not linear."""
+        return []
+
 
 @dataclass(frozen=True)
 class Sized(Family):
@@ -44,20 +50,32 @@ class Sized(Family):
         width = np.subtract(self.high, self.low)
         return (2 * x - np.add(self.high, self.low)) / np.where(width > 0, width, 1.0)
 
-    def starts(self, x: Array, y: Array) -> list[Array]:
-        """Where to start the search, if the family is not linear."""
-        return []
+    @property
+    def degree(self) -> int:
+        """The highest power of x in the family."""
+        return 0
+
+    @cached_property
+    def origin(self) -> Array:
+        """Zero, or the least x where x lies so far out that float64 cannot tell its powers apart."""
+        span = np.subtract(self.high, self.low)
+        far = np.abs(np.add(self.high, self.low)) > span * FARTHEST ** (1 / max(self.degree, 1))
+        return np.where(far & (span > 0) & (self.degree > 0), self.low, 0.0)
 
 
+@cache
 def _terms(regressors: int, degree: int) -> list[tuple[int, ...]]:
     return [term for k in range(degree + 1) for term in combinations_with_replacement(range(regressors), k)]
 
 
 def _monomials(x: Array, degree: int) -> Array:
-    powers = [np.bincount(np.array(term, int), minlength=x.shape[1]) for term in _terms(x.shape[1], degree)]
-    return np.column_stack([np.prod(x ** power.astype(float), axis=1) for power in powers])
+    columns: dict[tuple[int, ...], Array] = {(): np.ones(len(x))}
+    for term in _terms(x.shape[1], degree)[1:]:
+        columns[term] = columns[term[:-1]] * x[:, term[-1]]
+    return np.array(list(columns.values())).T
 
 
+@cache
 def _monomial_names(regressors: int, degree: int) -> list[str]:
     def factor(term: tuple[int, ...], i: int) -> str:
         return ("x" if regressors == 1 else f"x{i + 1}") + (f"^{term.count(i)}" if term.count(i) > 1 else "")
@@ -68,16 +86,20 @@ def _monomial_names(regressors: int, degree: int) -> list[str]:
 
 
 class Powers(Sized):
-    """A polynomial of total degree `size`. Each coefficient is named after its term: ``1``, ``x``, ``x1*x2^2``."""
+    """A polynomial of total degree `size`. Coefficients are named by term: ``1``, ``x``, ``x1*x2^2``."""
 
     linear = True
+
+    @property
+    def degree(self) -> int:
+        return self.size
 
     @cached_property
     def names(self) -> tuple[str, ...]:
         return tuple(_monomial_names(len(self.low), self.size))
 
     def slopes(self, x: Array, theta: Array) -> Array:
-        return _monomials(x, self.size)
+        return _monomials(x - self.origin, self.size)
 
 
 @dataclass(frozen=True)
@@ -86,27 +108,36 @@ class Rational(Sized):
 
     below: int
 
+    @property
+    def degree(self) -> int:
+        return max(self.size, self.below)
+
     @cached_property
     def names(self) -> tuple[str, ...]:
         above, below = (_monomial_names(len(self.low), degree) for degree in (self.size, self.below))
         return (*above, *(f"/{name}" for name in below[1:]))
 
     def values(self, x: Array, theta: Array) -> Array:
-        above, below = _monomials(x, self.size), _monomials(x, self.below)[:, 1:]
+        above, below = self._powers(x)
         return above @ theta[: above.shape[1]] / (1 + below @ theta[above.shape[1] :])
 
     def slopes(self, x: Array, theta: Array) -> Array:
-        above, below = _monomials(x, self.size), _monomials(x, self.below)[:, 1:]
+        above, below = self._powers(x)
         total = 1 + below @ theta[above.shape[1] :]
         return np.hstack([above, -below * self.values(x, theta)[:, None]]) / total[:, None]
 
     def starts(self, x: Array, y: Array) -> list[Array]:
-        above, below = _monomials(x, self.size), _monomials(x, self.below)[:, 1:]
+        above, below = self._powers(x)
         guesses, total = [np.pad(_solve(above, y), (0, below.shape[1]))], np.ones(len(y))
         for _ in range(5):  # multiplied through by the denominator, and reweighted by the last one
             guesses.append(_solve(np.hstack([above, -below * y[:, None]]) / total[:, None], y / total))
             total = np.abs(1 + below @ guesses[-1][above.shape[1] :]) + 1e-9
         return [guesses[0], guesses[1], guesses[-1]]
+
+    def _powers(self, x: Array) -> tuple[Array, Array]:
+        powers, count = _monomials(x - self.origin, self.degree), x.shape[1]
+        above, below = (math.comb(degree + count, count) for degree in (self.size, self.below))
+        return powers[:, :above], powers[:, 1:below]
 
 
 @dataclass(frozen=True)
@@ -141,7 +172,7 @@ class Fourier(Sized):
 
 @dataclass(frozen=True)
 class Pulses(Sized):
-    """A constant in each of `size` equal cells along every regressor. Cells with no data, and so no value, are NaN."""
+    """A constant in each of `size` equal cells along every regressor; NaN in cells with no data."""
 
     cells: tuple[int, ...]
 
@@ -180,7 +211,7 @@ class Bumps(Sized):
         return np.hstack([np.ones((len(x), 1)), own.reshape(len(x), -1)])
 
     def starts(self, x: Array, y: Array) -> list[Array]:
-        """Bells added one by one, each where it explains most, from a wide and from a narrow choice of widths."""
+        """Bells added one by one, each where it explains most, from wide and from narrow widths."""
         x, y = x[:: len(x) // 2000 + 1], y[:: len(x) // 2000 + 1]
         box = np.where(np.greater(self.high, self.low), np.subtract(self.high, self.low), 1.0)
         centres = x[np.random.default_rng(0).permutation(len(x))[:200]]
@@ -190,8 +221,9 @@ class Bumps(Sized):
             bells = self._bells(x, np.append(0.0, offers))[0]
             left, chosen = bells - bells.mean(axis=0), list[int]()
             for _ in range(self.size):
-                sizes = np.linalg.norm(left, axis=0) + 1e-6
-                chosen.append(int(np.argmax(np.abs((y - y.mean()) @ left) / sizes)))
+                sizes = np.linalg.norm(left, axis=0)
+                sizes[sizes < 0.1] = np.inf  # next to nothing of these is new
+                chosen.append(int(np.argmax(np.abs(y @ left) / sizes)))
                 new = left[:, chosen[-1]] / sizes[chosen[-1]]
                 left = left - np.outer(new, new @ left)
             amounts = _solve(np.column_stack([np.ones(len(x)), bells[:, chosen]]), y)

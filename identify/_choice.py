@@ -49,21 +49,24 @@ def settled(found: Sequence[Estimate]) -> bool:
 
 
 def exact(found: Estimate, y: Array) -> bool:
-    """Whether nothing but rounding error is left of the outputs `y`, so that no larger model can be better."""
+    """Whether nothing but rounding error is left of the outputs `y`, so that no model can be better."""
     return bool((found.variance < EXACT**2 * np.var(y, axis=-1)).all())
 
 
+def price(samples: int) -> float:
+    """The fall of χ² that a parameter must bring: a little below the Bayesian criterion's."""
+    return math.log(samples) - 1
+
+
 def prefers(new: Estimate, old: Estimate, extra: float, y: Array) -> bool:
-    """Whether `new`, with `extra` parameters more, has the lower Bayesian information criterion.
+    """Whether `new` is worth its `extra` parameters more than `old`.
 
     Coloured residuals make each parameter dearer, by the factor that they add to its variance. The
     initial states of many experiments gain nothing on average, but may by chance.
     """
     floor = EXACT**2 * np.var(y, axis=-1)
-    gain = (
-        float(np.log((old.variance + floor) / (new.variance + floor)).sum()) * new.samples / len(new.variance)
-    )
+    gain = float(np.log((old.variance + floor) / (new.variance + floor)).mean()) * new.samples
     inflation = max((new if gain > 0 else old).inflation, 1.0)
     states = new.dimension - old.dimension - 2 * extra  # beyond those of one experiment
     chance = math.copysign(math.sqrt(32 * abs(states)), states) * (states * extra > 0)
-    return gain > inflation * (extra * (math.log(new.samples) - 1) + chance)
+    return gain > inflation * (extra * price(new.samples) + chance)

@@ -38,7 +38,7 @@ def autoregression(z: Array, most: int = MOST_LAGS) -> Array:
             both = np.isfinite(f + b)
             f, b = f[both], b[both]
         energy = f @ f + b @ b
-        k = -2 * (f @ b) / energy if energy else 1.0
+        k = float(-2 * (f @ b) / energy) if energy else 1.0
         if abs(k) > 1 - 1e-10:
             break
         polynomial = np.append(polynomial, 0.0)

@@ -18,6 +18,7 @@ from siggen.identify._rows import Mixed, Rows, compress
 
 Strength: TypeAlias = float | Literal["auto"]
 FOLDS = 5
+ROUGH = 7  # the share that a variance gains, times the independent values that the record holds of its noise
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,11 @@ class Criterion:
 
 
 LEAST_SQUARES = Criterion()
+
+
+def checked(strength: Strength) -> Strength:
+    """`regularize` as the user gave it: 0, "auto" or a positive number."""
+    return strength if strength in (0, "auto") else positive(strength, "regularize")
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +103,7 @@ class Problem:
         self.seen = self.seen if self.plain else self.given > 0
         self.root = self.given
         self.count = int(np.count_nonzero(self.seen))
-        self.delta = 0.0 if c.regularize in (0, "auto") else positive(c.regularize, "regularize")
+        self.delta = 0.0 if (strength := checked(c.regularize)) == "auto" else strength
         self.penalty = np.eye(self.size) if c.penalty is None else c.penalty
         self.centre = np.zeros(self.size) if c.centre is None else c.centre
         if self.count < (1 if c.regularize else self.size):
@@ -128,7 +134,9 @@ class Problem:
 
     def _cost(self, theta: Array, z: Array) -> float:
         pull = self.penalty @ (theta - self.centre)
-        return (self.stage.cost(z) if self.stage else float(z @ z)) + self.count * self.delta * (pull @ pull)
+        return (self.stage.cost(z) if self.stage else float(z @ z)) + self.count * self.delta * float(
+            pull @ pull
+        )
 
     def reduce(self, theta: Array, r: Array, jacobian: Rows) -> tuple[Array, Array]:
         root, target = self.root, np.where(self.seen, r if self.plain else r * self.root, 0.0)
@@ -197,7 +205,9 @@ class Problem:
             root = self.root if self.relevant is None else self.root * self.relevant
             meat = moment_covariance(Mixed(jacobian, basis), root, self.spread_out(pull, np.nan), coloured)
             power, axes = np.linalg.eigh(np.nan_to_num(meat))
-            spread = basis @ axes * np.sqrt(spare * np.maximum(power, 0))
+            # Noise that is slow beside the record is underrated, and known only roughly.
+            doubt = 1 + ROUGH * np.maximum(power / white - 1, 0) / len(r) if coloured and white else 1.0
+            spread = basis @ axes * np.sqrt(spare * doubt * np.maximum(power, 0))
             inflation = float(spare * power.sum() / (white * dimension)) if white * dimension else 1.0
         covariance = spread @ spread.T
         unseen = np.flatnonzero(np.linalg.norm(local.blind, axis=0) > max(1e-5, 10 * math.sqrt(rank)))
@@ -242,7 +252,7 @@ def _stack(parts: Sequence[tuple[Array, Array]]) -> tuple[Array, Array]:
 
 
 def _exact_projection(jacobian: Rows, target: Array, root: Array, R: Array, q: Array) -> Array:
-    """q from Jᵀr summed without rounding. Large residuals otherwise cost the square of the condition."""
+    """q from Jᵀr with 8 more digits. Large residuals otherwise cost the square of the condition."""
     if math.prod(jacobian.shape) > 100_000 or len(Quadratic(R, q).blind):
         return q
 
@@ -250,9 +260,12 @@ def _exact_projection(jacobian: Rows, target: Array, root: Array, R: Array, q: A
         big = values * (2**27 + 1)
         return (upper := big - (big - values)), values - upper
 
-    tall = np.where(root[..., None] != 0, jacobian[:], 0.0).reshape(-1, len(q))
-    terms = np.vstack([a * b[:, None] for a in halves(tall) for b in halves((target * root).ravel())])
-    if not np.isfinite(terms.sum()):
-        return q
+    tall = np.where(root[..., None] != 0, jacobian[:], 0.0).reshape(-1, len(q)).T
+    (upper, lower), (high, low) = halves(tall), halves((target * root).ravel())
+    terms = upper * high
+    # Rounded to a grid this coarse, the terms add up exactly, and what that leaves of them is small.
+    grid = 4 * len(high) * np.abs(terms).max(axis=1, keepdims=True)
+    coarse = terms + grid - grid
+    total = coarse.sum(axis=1) + ((terms - coarse).sum(axis=1) + upper @ low + lower @ (high + low))
     size = column_sizes(R)
-    return np.linalg.solve((R / size).T, np.array([math.fsum(column) for column in terms.T.tolist()]) / size)
+    return np.linalg.solve((R / size).T, total / size) if np.isfinite(total.sum()) else q

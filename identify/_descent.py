@@ -61,10 +61,11 @@ class Descent:
     iterations: int = 0
     converged: bool = False
 
-    def run(self, tolerance: float, iterations: int, stall: float = 0.0) -> Array:
+    def run(self, tolerance: float, iterations: int, stall: float = 0.0, goal: float = math.inf) -> Array:
         """Step until less than the share `tolerance` of the cost is left to gain. Returns the residuals.
 
-        It also ends when five steps together have gained less than the share `stall`.
+        It also ends when five steps together have gained less than the share `stall`, and gives up when
+        the cost has no prospect of falling to `goal`.
         """
         cost, residuals = self.evaluate(self.theta)
         radius, earlier, seen = math.nan, math.inf, np.zeros(len(self.theta))
@@ -84,13 +85,16 @@ class Descent:
             polishing = left < ROUNDING * cost
             if left <= tolerance * cost or (polishing and left >= earlier):
                 break
-            earlier = left
-            local = best if polishing else Quadratic(R * free, q, seen)
+            if len(costs) > 2 and cost - 2 * min(left, 5 * (costs[-3] - cost)) > goal:
+                return residuals
+            earlier, newton, local = left, best.step(), None
             size = float(np.linalg.norm(seen * self.theta))
             radius = (size or math.inf) if math.isnan(radius) else radius
             self.iterations += 1
             while True:
-                trial = (self.theta + local.step(math.inf if polishing else radius)).clip(self.low, self.high)
+                if not polishing and (len(best.blind) or np.linalg.norm(seen * newton) > 1.1 * radius):
+                    local = local or Quadratic(R * free, q, seen)
+                trial = (self.theta + (local.step(radius) if local else newton)).clip(self.low, self.high)
                 change = R @ (trial - self.theta)
                 promised = change @ (2 * q - change)
                 length = float(np.linalg.norm(seen * (trial - self.theta)))

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeAlias
 
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Experiments: TypeAlias = Data | Sequence[Data]
+MOST_SLOPES = 10**7  # samples times outputs times parameters, in the tests of residuals
 
 
 def experiments(data: Experiments) -> tuple[Data, ...]:
@@ -29,7 +30,8 @@ def experiments(data: Experiments) -> tuple[Data, ...]:
     found = tuple(data) if isinstance(data, Sequence) else (data,)
     if not found or not all(isinstance(one, Data) for one in found):
         raise InputError(
-            f"A fit cannot take this {type(data).__name__}; give Data(u, y, rate), run.data, or a list of them."
+            f"A fit cannot take this {type(data).__name__}; give Data(u, y, rate), run.data, "
+            "or a list of them."
         )
     for one in found[1:]:
         if (one.u.shape[1], one.y.shape[1]) != (found[0].u.shape[1], found[0].y.shape[1]):
@@ -102,10 +104,18 @@ class DynamicFit(Fit):
         """The tests of the residuals on the data that were fitted; None for a stored fit."""
         if not self.data:
             return None
-        parts = [one[:EXAMINED] for one in self.data]
+        most = min(EXAMINED, MOST_SLOPES // (len(self.names) * len(self.outputs) + 1)) // len(self.data)
+        parts = [one[: max(most, 1000)] for one in self.data]
         errors = np.vstack([self.residuals(one) for one in parts])
         u, y = np.vstack([one.u for one in parts]), np.vstack([one.y for one in parts])
-        return examine(errors, u, y, self.inputs, self.outputs, self._noise_order(), self.under_feedback)
+
+        @cache
+        def slopes() -> list[Array]:
+            return [np.vstack(list(map(fit.residuals, parts))) - errors for fit in self._neighbours()]
+
+        return examine(
+            errors, u, y, self.inputs, self.outputs, self._noise_order(), self.under_feedback, slopes
+        )
 
     @cached_property
     def under_feedback(self) -> bool:
@@ -151,6 +161,10 @@ class DynamicFit(Fit):
     def _noise_order(self) -> int:
         """The parameters of one output's noise model, which the whiteness test discounts."""
         return 0
+
+    def _neighbours(self) -> Iterable[DynamicFit]:
+        """For a fit that ignored the noise's colour, the same with θ moved a little in each direction."""
+        return ()
 
     def _delayed(self) -> bool:
         """Whether the model is known to have no direct path from input to output."""

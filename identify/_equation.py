@@ -7,13 +7,18 @@ experiment are estimated too, as pulses into those filters. Every column of the 
 a few filtered signals.
 """
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from siggen.core.checks import Array
+from siggen.core.errors import FitError
 from siggen.identify._descent import Quadratic
 from siggen.identify._estimate import Criterion, Estimate, regress, solve
 from siggen.identify._records import Records
@@ -24,11 +29,16 @@ from siggen.models._recursion import convolve, recur, stable
 TINY = 1e-100  # keeps a decaying response out of the subnormal numbers, which are slow
 ITERATIONS = 300
 HASTY = 30  # iterations for a model that is only being tried
+UNSTABLE = "No stable starting model was found; try other orders, or armax for an unstable plant."
 
 
-def ending(samples: int, iterations: int) -> dict[str, Any]:
-    """When to end a search: a hundredth of a standard error from the minimum, or when χ² has all but stopped."""
-    return {"tolerance": 1e-4 / samples, "stall": 0.1 / samples, "iterations": iterations, "rank": 1e-11}
+def ending(samples: int, iterations: int, rank: float = 1e-11) -> dict[str, Any]:
+    """When to end a search: a hundredth of a standard error from the minimum, or when χ² has all but stopped.
+
+    A model that is only being tried needs its χ² to no better than 1.
+    """
+    near, stall = (0.03, 1.0) if iterations == HASTY else (1e-4, 0.1)
+    return {"tolerance": near / samples, "stall": stall / samples, "iterations": iterations, "rank": rank}
 
 
 class Trends(NamedTuple):
@@ -128,7 +138,7 @@ class Equation:
     def regressors(self, signals: Array | None = None, whitener: Array | None = None) -> Lagged:
         """The columns of A, B and the trends where there is no C, D or F.
 
-        They are made of `signals` (outputs and then inputs) instead of the records', and filtered, if so asked.
+        `signals` (outputs and then inputs) may stand in for the records', and `whitener` may filter them.
         """
         n, p = self.orders, len(self.y)
         given = [*self.y, *self.records.u] if signals is None else list(signals)
@@ -163,24 +173,27 @@ class Equation:
         return float(errors @ errors - best.target @ best.target) / max(self.rows.sum(), 1), theta
 
     def minimise(
-        self, theta: Array, criterion: Criterion, coloured: bool, iterations: int = ITERATIONS
+        self,
+        theta: Array,
+        criterion: Criterion,
+        coloured: bool,
+        iterations: int = ITERATIONS,
+        goal: float = np.inf,
     ) -> Estimate:
         criterion = self.confined(criterion)
         for _ in range(3 if self.orders.nc and self.records.missing[self.output].any() else 0):
             self._refill(theta)
             theta = solve(self.residuals, self.jacobian, theta, criterion, iterations=5).theta
-        found = solve(
-            self.residuals,
-            self.jacobian,
-            theta,
-            criterion,
-            coloured=coloured,
-            **ending(len(self.blank), iterations),
-        )
+        search = partial(solve, self.residuals, self.jacobian, criterion=criterion, coloured=coloured)
+        found = search(theta, goal=goal, **ending(len(self.blank), iterations))
+        if iterations != HASTY and not found.delta and np.isfinite(found.covariance).all():
+            for places in self.orders.split(np.arange(len(theta))).f:
+                with suppress(FitError):
+                    found = widened(found, places, lambda at: search(at, iterations=0))
         return self.reported(found)
 
     def reported(self, estimate: Estimate) -> Estimate:
-        """The estimate of the coefficients and the trends, with the offset for the data as they were given."""
+        """The coefficients and the trends, with the offset for the data as they were given."""
         size, count = self.orders.size, self.orders.size + len(self.trends.names)
         theta, covariance = estimate.theta[:count].copy(), estimate.covariance[:count, :count]
         if self.trends.names:
@@ -213,10 +226,25 @@ class Equation:
         missing, y = self.records.missing[self.output], self.records.y[self.output]
         direct = np.convolve(self.D, monic(self.orders.split(theta).a[self.output]))
         lags = max(len(direct), len(self.C))
-        C, direct = (np.pad(one, (0, lags - len(one))).reshape(-1, 1, 1) for one in (self.C, direct))
-        solved = recur(C, convolve(self.C, self.e)[:, None], direct, missing[:, None])[:, 0]
+        C, other = (np.pad(one, (0, lags - len(one))).reshape(-1, 1, 1) for one in (self.C, direct))
+        solved = recur(C, convolve(self.C, self.e)[:, None], other, missing[:, None])[:, 0]
         filled = np.where(missing, np.nan_to_num(self.y[self.output] - solved), y)
         self.y[self.output] = filled.clip(y.min() - np.ptp(y), y.max() + np.ptp(y))
+
+
+def widened(found: Estimate, places: NDArray[np.intp], assess: Callable[[Array], Estimate]) -> Estimate:
+    """Allow for a loosely known slow pole of the F whose coefficients are at `places` in θ.
+
+    An estimate that errs towards the unit circle also gets too small a standard error. If that changes by
+    the share g over one standard error, a 95% interval must be about 1 + 6 g² times as wide to cover 95%.
+    """
+    towards = found.covariance[:, places].sum(axis=1)
+    doubt, std = np.sqrt(np.abs(towards[places].sum())), np.sqrt(found.covariance.diagonal())
+    if doubt <= 0.05 * abs(1 + found.theta[places].sum()) or not std.all():
+        return found
+    there = np.sqrt(assess(found.theta + towards / doubt).covariance.diagonal())
+    factors = 1 + 6 * ((there / std - 1).clip(max=0.35) * towards / doubt / std) ** 2
+    return replace(found, covariance=found.covariance * np.outer(factors, factors))
 
 
 def substitute(covariance: Array, place: int, slope: Array) -> Array:

@@ -33,6 +33,7 @@ def solve(
     scale: Array | None = None,
     tolerance: float = 1e-9,
     stall: float = 0.0,
+    goal: float = math.inf,
     iterations: int = 200,
     rank: float = RANK,
     exact: bool = False,
@@ -43,11 +44,13 @@ def solve(
     Several outputs are each weighted by their own residual variance. With `coloured`, the samples are in
     time order and the covariance allows for the residuals' autocorrelation. `scale` is the typical size of
     a step in each parameter, by default from the Jacobian. The search ends when the share `tolerance` of
-    the cost is left to gain, or five steps have gained less than the share `stall`.
-    Singular values below the share `rank` count as blind. `exact` uses QR only.
+    the cost is left to gain, or five steps have gained less than the share `stall`. Least squares gives up
+    where its mean square has no prospect of falling to `goal`. Singular values below the share `rank` count
+    as blind. `exact` uses QR only.
 
     >>> t = np.arange(4.0)
-    >>> found = solve(lambda p: np.exp(-t / 2) - np.exp(-p * t), lambda p: (-t * np.exp(-p * t))[:, None], [1])
+    >>> y = np.exp(-t / 2)
+    >>> found = solve(lambda p: y - np.exp(-p * t), lambda p: (-t * np.exp(-p * t))[:, None], [1])
     >>> found.theta.round(6)
     array([0.5])
     """
@@ -67,7 +70,9 @@ def solve(
 
         def descend() -> None:
             nonlocal latest
-            latest = search.run(tolerance, iterations, stall)
+            latest = search.run(
+                tolerance, iterations, stall, math.inf if problem.loss else goal * problem.count
+            )
 
         for _ in range(3 if latest[0].size > 1 else 1):
             problem.balance(latest)

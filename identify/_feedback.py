@@ -17,8 +17,9 @@ CHANCE = 1e-5  # of a false alarm in each test
 # a band-limited input leaves a faint link to the earlier ones.
 SHARES = 0.003, 0.015
 DOUBT = (
-    "The input seems to react to the output, but no compact model fits on that reading, and the best one diverges. "
-    "The data were taken as open loop; if there was a controller, pass feedback=True or Data(reference=...)."
+    "The input seems to react to the output, but no compact model fits on that reading, and the best one "
+    "diverges. The data were taken as open loop; if there was a controller, pass feedback=True or "
+    "Data(reference=...)."
 )
 
 
@@ -55,7 +56,7 @@ def evidence(
             at_once = held and graded and _chance(new, errors, [0]) < CHANCE
             direct = np.nansum(new * errors) / np.nansum(new**2)
             against = at_once and direct * model.b[j].sum() < 0  # as a controller pushes
-            # A plant whose direct path is small and opposed to its gain is far rarer than a slow control loop.
+            # A direct path that is small and opposed to the gain is far rarer than a slow control loop.
             slow = np.nanstd(new) < 0.7 * records.u[j].std() and abs(model.b[j].sum()) > abs(
                 direct * (1 + model.a[i].sum())
             )
@@ -71,7 +72,7 @@ def _chance(new: Array, errors: Array, lags: Sequence[int]) -> float:
 
 
 def _spares_jumps(new: Array, errors: Array) -> bool:
-    """Whether the link at lag 0 is missing for large jumps of the input, as it is for those of a set-point."""
+    """Whether the link at lag 0 is missing for large jumps of the input, as for a set-point's."""
     seen = np.isfinite(new)
     new, errors = new[seen], errors[seen]
     small = np.abs(new) < 6 * np.median(np.abs(new))

@@ -16,7 +16,7 @@ from siggen.identify._estimate import Criterion, Estimate
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._losses import resolve, spread
 from siggen.identify._pem import without_noise
-from siggen.identify._rows import compress
+from siggen.identify._rows import compress, diagonal, upper
 from siggen.identify._setting import BORROWED, Options, Order, Setting
 from siggen.models._polynomial import Orders, monic
 from siggen.models._recursion import convolve
@@ -26,7 +26,7 @@ NOISE_ORDER = 10  # of the noise model that is fitted alongside under feedback
 
 
 def fir(data: Experiments, nb: Order = None, nk: Order = None, **options: Unpack[Options]) -> LinearFit:
-    """Fit y(t) = b1 u(t − nk) + … + b_nb u(t − nk − nb + 1) + offset + noise. By default it runs until it settles.
+    """Fit y(t) = b1 u(t − nk) + … + b_nb u(t − nk − nb + 1) + offset + noise, by default until it settles.
 
     The b's have the prior covariance c·α^((i+j)/2)·ρ^|i−j|, with c, α and ρ from the greatest marginal
     likelihood. The standard errors include what that prior leaves uncertain. `regularize=0` is plain least
@@ -93,7 +93,7 @@ def _estimate(setting: Setting, output: int, orders: Orders) -> Estimate:
 def _reduced(
     equation: Equation, y: Array, whitener: Array, criterion: Criterion
 ) -> tuple[Array, Array, float, int]:
-    """R and q of the least-squares problem in the b's alone, what no b's can explain, and the number of rows."""
+    """R and q of the problem in the b's alone, what no b's can explain, and the number of rows."""
     y, d = convolve(whitener, y), equation.orders.size
     root = np.isfinite(y) * criterion.root(y.shape)
     count, y = int(np.count_nonzero(root)), np.nan_to_num(y) * root
@@ -103,15 +103,14 @@ def _reduced(
         )
     R, q = compress(equation.regressors(whitener=whitener), y, root)
     # With the trends first, the rest of the triangle is the problem that they leave.
-    triangle = np.linalg.qr(np.column_stack([R[:, d:], R[:, :d], q]), mode="r")[len(q) - d :, len(q) - d :]
-    return triangle[:, :d], triangle[:, d], max(y @ y - q @ q, 1e-14 * (y @ y)), count
+    triangle = upper(np.column_stack([R[:, d:], R[:, :d], q]))[len(q) - d :, len(q) - d :]
+    return triangle[:, :d], triangle[:, d], float(max(y @ y - q @ q, 1e-14 * (y @ y))), count
 
 
 def _prior(
     R: Array, q: Array, unexplained: float, count: int, taps: tuple[int, ...], sizes: Array
 ) -> tuple[Array, float]:
-    """A root of the prior's covariance, and the factor on it (in noise variances) that makes the data likeliest."""
-    from scipy.linalg import block_diag
+    """A root of the prior's covariance, and the likeliest factor on it, in noise variances."""
 
     def root(decay: float, smoothness: float) -> Array:
         blocks = []
@@ -120,7 +119,7 @@ def _prior(
             steps = np.where(np.arange(n) > 0, math.sqrt(1 - smoothness**2), 1.0)
             envelope = np.exp(-decay * np.arange(n) / max(taps))[:, None] / (size or 1.0)
             blocks.append(envelope * np.where(lag >= 0, smoothness ** np.abs(lag), 0.0) * steps)
-        return block_diag(*blocks)
+        return diagonal(blocks)
 
     def judge(shape: tuple[float, float]) -> tuple[float, float]:
         """−2 log likelihood at the best factor, with the noise variance profiled out."""

@@ -63,7 +63,7 @@ class Fit:
     options: Mapping[str, Any] = field(default_factory=dict)
     remarks: tuple[str, ...] = ()
 
-    # Fields that are no JSON types or arrays. A family stores them in `to_record` and `_restore`, or not at all.
+    # Fields that are no JSON types or arrays, which a family may store by `to_record` and `_restore`.
     unstored: ClassVar[tuple[str, ...]] = ()
 
     def __post_init__(self) -> None:
@@ -122,15 +122,20 @@ class Fit:
     def propagate(self, function: Callable[[Array], Any]) -> tuple[Any, Array]:
         """`function(θ)` and its standard error to first order; for a complex value, that of its distance."""
         value = np.asarray(function(self.theta))
-        std = np.array(list(self.std.values()))
-        if not np.isfinite(std).all():
+        if not np.isfinite(self.covariance.diagonal()).all():
             return value, np.full(value.shape, np.inf)
-        scale = np.where(std > 0, std, 1.0)
-        power, axes = np.linalg.eigh(self.covariance / np.outer(scale, scale))
         step, variance = 1e-2, np.zeros(value.shape)
-        for move in (step * scale[:, None] * axes[:, power > 0] * np.sqrt(power[power > 0])).T:
+        for move in step * self._moves:
             variance += np.abs(np.subtract(function(self.theta + move), function(self.theta - move))) ** 2
         return value, np.sqrt(variance) / (2 * step)
+
+    @cached_property
+    def _moves(self) -> Array:
+        """Independent errors of θ, a row each, of one standard error. Undetermined parameters stay still."""
+        std = np.sqrt(np.abs(self.covariance.diagonal()))
+        scale = np.where((std > 0) & np.isfinite(std), std, 0.0)
+        power, axes = np.linalg.eigh(np.where(np.outer(scale, scale) > 0, self.correlation, 0.0))
+        return (scale[:, None] * axes[:, power > 0] * np.sqrt(power[power > 0])).T
 
     def band_of(self, function: Callable[[Array], Any], level: float = 0.95) -> Band:
         """Any `function(θ)` with its pointwise confidence band."""
@@ -183,7 +188,7 @@ def from_record(record: Mapping[str, Any], model: Any = None) -> Fit:
     """The fit that `fit.to_record()` stored, without refitting. `model` is needed where it is the user's."""
     values = {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}
     kind, version = values.pop("kind", None), values.pop("version", None)
-    family = getattr(identify, kind) if kind in identify.__all__ else None  # type: ignore[attr-defined]
+    family = getattr(identify, str(kind)) if kind in identify.__all__ else None  # type: ignore[attr-defined]
     if version != RECORD_VERSION or not (isinstance(family, type) and issubclass(family, Fit)):
         raise StorageError(f"This release does not know a fit of kind {kind!r}, version {version}; upgrade.")
     try:

@@ -7,6 +7,7 @@ import numpy as np
 
 from siggen.core.checks import Array, whole
 from siggen.core.errors import FitError, InputError
+from siggen.identify._rows import diagonal
 from siggen.models._continuous import Continuous
 from siggen.models._linear import Linear
 from siggen.models._polynomial import Polynomial
@@ -65,10 +66,8 @@ def _matrices(
     channels = [_in_s(model, theta, i, j, whole(pade, "pade", 1, 20)) for i, j in pairs]
     if single:
         return channels[0], 0
-    from scipy.linalg import block_diag
-
     A, B, C, D = (
-        block_diag(*matrices) for matrices in zip(*(_companion(*one) for one in channels), strict=True)
+        diagonal(matrices) for matrices in zip(*(_companion(*one) for one in channels), strict=True)
     )
     gather, scatter = (
         np.eye(model.outputs)[:, [i for i, _ in pairs]],

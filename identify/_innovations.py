@@ -74,10 +74,10 @@ class Innovations:
         self.e = self.y - known[:, n:] - self.x @ C.T
         return self.e + self.blank
 
-    def jacobian(self, _: Array) -> Array:
+    def jacobian(self, theta: Array) -> Array:
         """At the θ that `residuals` saw last. One transposed filter a signal gives a whole column of W."""
         n, _, p = self.sizes
-        _, _, C, _, K = self._matrices(self.W)
+        C, K = self._matrices(self.W)[2::2]
         rows, columns = np.unravel_index(self.places, self.W.shape)
         result = np.empty((len(rows), len(self.y), p))
         for j, signal in enumerate(np.hstack([self.x, self.u, self.e, self.extra]).T):
@@ -144,6 +144,6 @@ class Innovations:
             found, theta=theta, covariance=covariance, variance=found.variance * self.y_size**2
         )
 
-    def _matrices(self, W: Array) -> Realization:
+    def _matrices(self, W: np.ndarray) -> Realization:
         n, m, p = self.sizes
         return W[:n, :n], W[:n, n : n + m], W[n:, :n], W[n:, n : n + m], W[:n, n + m : n + m + p]

@@ -22,13 +22,13 @@ from siggen.identify._setting import Options, Order, Setting
 from siggen.models._polynomial import Orders
 from siggen.models._recursion import convolve
 
-ROUNDS = 4
+ROUNDS = 4  # at most: they end when no estimate moves by half its standard error
 
 
 def iv(
     data: Experiments, na: Order = None, nb: Order = None, nk: Order = None, **options: Unpack[Options]
 ) -> LinearFit:
-    """Fit A(q) y(t) = B(q) u(t − nk) + offset + noise of any colour. Orders left out are chosen from the data.
+    """Fit A(q) y(t) = B(q) u(t − nk) + offset + noise of any colour. Orders left out are chosen.
 
     The instruments are the regressors as they would be with no noise: simulated from the input, or under
     feedback from `Data.reference`. Data and instruments are filtered to whiten the noise, and the estimate
@@ -41,9 +41,9 @@ def iv(
         return fit_polynomial(setting, "iv", {"na": na, "nb": nb})
     tables = {"na": setting.table(na, "na", setting.outputs), "nb": setting.table(nb, "nb", setting.inputs)}
     if None in (*tables.values(), setting.nk):
-        equations = [orders._replace(nc=0) for orders in choose_orders(setting, tables | {"nc": None})]
+        equations = [orders._replace(nc=0) for orders in choose_orders(setting, tables | {"nc": None})[0]]
     else:
-        equations = choose_orders(setting, tables)
+        equations = choose_orders(setting, tables)[0]
     fit = start = fit_arx(setting, equations)
     records, signals = setting.records, None
     if setting.loop:
@@ -59,7 +59,10 @@ def iv(
         centred = signals - records.offset * np.concatenate([records.y_mean, records.u_mean])[:, None]
         pairs = enumerate(zip(equations, estimates, strict=True))
         found = [_instrumented(setting, i, orders, centred, last) for i, (orders, last) in pairs]
-        fit, estimates = setting.polynomial("iv", equations, found, "na nb nk", white=False), found
+        earlier, estimates = fit, found
+        fit = setting.polynomial("iv", equations, found, "na nb nk", white=False)
+        if earlier is not start and ((fit.theta - earlier.theta) ** 2 < fit.covariance.diagonal() / 4).all():
+            break
     trusted = setting.loop or setting.criterion.regularize
     if fit is not start and (trusted or not best_free_run([fit, start], records.sample(20_000))):
         return fit

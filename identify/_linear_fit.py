@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
@@ -41,10 +42,11 @@ class _Start(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class LinearFit(DynamicFit):
-    """A fitted linear model. `operating` is the mean input and `first` the first output that it was fitted to.
+    """A fitted linear model. `first` is the first output that it was fitted to.
 
-    At rest, the input has long been zero, or at `operating` if the record lies far from zero and starts nearer
-    to that. A drift is counted from the first sample of whatever is simulated; a warm-up finds its level.
+    `operating` is each input's mean where the record lies to one side of zero, and else zero. At rest, the
+    input has long been there or at zero, whichever explains `first` better. A drift is counted from the first
+    sample of whatever is simulated; a warm-up finds its level.
     """
 
     model: Linear
@@ -68,7 +70,7 @@ class LinearFit(DynamicFit):
         return self.band_of(lambda theta: _plain(self.model.response(theta, np.zeros(1)).real)[0], level)
 
     def step(self, samples: int | None = None, level: float = 0.95) -> Band:
-        """The response to a unit step at sample 0, (samples,) or (samples, outputs, inputs), until it settles."""
+        """The response to a unit step at sample 0 until it settles: (samples, [outputs, inputs])."""
         if samples is None:
             lags = max(delay + len(part) for delay, part in self._system.U)
             samples = int(min(1.2 * lags + 10 + 5 / max(1 - self._radius, 1e-9), max(self.samples, 2 * lags)))
@@ -88,7 +90,7 @@ class LinearFit(DynamicFit):
         return self.band_of(respond, level)
 
     def response(self, frequencies: ArrayLike, level: float = 0.95) -> Band:
-        """The complex frequency response at `frequencies` in Hz: (frequencies,) or (frequencies, outputs, inputs)."""
+        """The complex frequency response at `frequencies` in Hz: (frequencies, [outputs, inputs])."""
         hertz = columns(np.atleast_1d(frequencies), "frequencies")[:, 0]
         return self.band_of(lambda theta: _plain(self.model.response(theta, hertz)), level)
 
@@ -159,6 +161,9 @@ class LinearFit(DynamicFit):
     def _noise_order(self) -> int:
         return int(np.count_nonzero(self._system.P[1:, -1]) + np.count_nonzero(self._system.E[1:, :, -1]))
 
+    def _neighbours(self) -> Iterable[Self]:
+        return () if self.white else (replace(self, theta=self.theta + move) for move in 1e-3 * self._moves)
+
     def _delayed(self) -> bool:
         return bool(np.min(self.orders.get("nk", 0)))
 
@@ -177,7 +182,7 @@ class LinearFit(DynamicFit):
     def _start(self, data: Data, warmup: int) -> _Start:
         if not np.isclose(data.rate, self.rate, rtol=1e-3):
             raise InputError(
-                f"The model was fitted at {self.rate:g} Hz and the data are at {data.rate:g} Hz; resample them."
+                f"The model is for {self.rate:g} Hz and the data are at {data.rate:g} Hz; resample them."
             )
         system, p = self._system, len(self.outputs)
         rests = [np.zeros(len(self.inputs)), self.operating]

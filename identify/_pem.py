@@ -12,13 +12,13 @@ from siggen.core import progress
 from siggen.core.checks import Array
 from siggen.core.errors import FitError
 from siggen.identify._arx import best_predictor
-from siggen.identify._choice import best_free_run, prefers, settled
+from siggen.identify._choice import best_free_run, prefers, price, settled
 from siggen.identify._dynamic import Experiments
-from siggen.identify._equation import HASTY, ITERATIONS, Equation
+from siggen.identify._equation import HASTY, ITERATIONS, UNSTABLE, Equation
 from siggen.identify._estimate import Estimate
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._setting import BORROWED, Options, Order, Setting, Table
-from siggen.identify._starts import from_free_run, from_survey
+from siggen.identify._starts import from_free_run, from_neighbour, from_survey
 from siggen.models._polynomial import Orders
 
 HIGHEST = 12  # order that is tried
@@ -79,7 +79,7 @@ def bj(
 
 
 def fit_polynomial(setting: Setting, family: str, given: dict[str, Order], borrow: bool = False) -> LinearFit:
-    """The model with the polynomials in `given`. If it has no noise model, it borrows one under feedback or if told to."""
+    """The model with the polynomials in `given`. Lacking a noise model, it may `borrow` one, or need to."""
     shown, noiseless = " ".join([*given, "nk"]), "nc" not in given
     borrowed = noiseless and (setting.by_prediction or borrow)
     if borrowed:
@@ -87,9 +87,9 @@ def fit_polynomial(setting: Setting, family: str, given: dict[str, Order], borro
         setting.notes += [BORROWED] * setting.loop
     channels = {"na": setting.outputs, "nb": setting.inputs, "nf": setting.inputs, "nc": 1, "nd": 1}
     tables = {name: setting.table(order, name, channels[name]) for name, order in given.items()}
-    equations = choose_orders(setting, tables)
+    equations, guesses = choose_orders(setting, tables)
     setting.require(equations)
-    estimates = [estimate(setting, i, orders) for i, orders in enumerate(equations)]
+    estimates = [estimate(setting, i, orders, guess=guesses[i]) for i, orders in enumerate(equations)]
     if borrowed:
         estimates = list(map(without_noise, estimates, equations))
         equations = [orders._replace(nc=0, nd=0) for orders in equations]
@@ -122,9 +122,7 @@ def estimate(
             tries = [one for one in (found, descend(from_free_run(equation))) if one]
             found = min(tries, key=lambda one: one.cost, default=None)
     if found is None:
-        raise FitError(
-            "No stable starting model was found; try other orders, or armax for an unstable plant."
-        )
+        raise FitError(UNSTABLE)
     return found
 
 
@@ -140,8 +138,10 @@ def without_noise(found: Estimate, orders: Orders) -> Estimate:
     )
 
 
-def choose_orders(setting: Setting, tables: dict[str, Table | None]) -> list[Orders]:
-    """The orders of each output's equation: as given in `tables`, and found from the data where None."""
+def choose_orders(
+    setting: Setting, tables: dict[str, Table | None]
+) -> tuple[list[Orders], Sequence[Array | None]]:
+    """Each output's orders, as given in `tables` or else from the data, and the θ that was found for them."""
     free = [name for name, table in {**tables, "nk": setting.nk}.items() if table is None]
     delays = setting.nk or [orders.nk for orders in best_predictor(setting)]
 
@@ -161,21 +161,19 @@ def choose_orders(setting: Setting, tables: dict[str, Table | None]) -> list[Ord
         )
 
     if not free:
-        return [rung(i, 0) for i in range(setting.outputs)]
+        return [rung(i, 0) for i in range(setting.outputs)], [None] * setting.outputs
     sample = setting.sampled()
     searches = [_Search(sample, i, free) for i in range(setting.outputs)]
     for i, search in enumerate(searches):
         search.run([rung(i, order) for order in range(1, HIGHEST + 1)])
     best = [search.best for search in searches]
-    if setting.by_prediction:
-        return best
-    ladders = [search.ladder for search in searches] if len(searches) > 1 else [list(searches[0].tried)]
-    rivals = [best, *map(list, zip(*ladders, strict=False))]
+    ladders = [search.ladder for search in searches] if len(searches) > 1 else [searches[0].finished]
+    rivals, chosen = [best, *map(list, zip(*ladders, strict=False))], 0
     found = [[search.tried[n] for search, n in zip(searches, one, strict=True)] for one in rivals]
-    if "nc" not in tables and settled(found[0]):
-        return best
-    fits = [sample.polynomial("", *pair, "", "nc" in tables) for pair in zip(rivals, found, strict=True)]
-    return rivals[best_free_run(fits, sample.records)]
+    if not setting.by_prediction and ("nc" in tables or not settled(found[0])):
+        fits = [sample.polynomial("", *pair, "", "nc" in tables) for pair in zip(rivals, found, strict=True)]
+        chosen = best_free_run(fits, sample.records)
+    return rivals[chosen], [one.theta[: n.size] for one, n in zip(found[chosen], rivals[chosen], strict=True)]
 
 
 class _Search:
@@ -186,37 +184,52 @@ class _Search:
         self.tried: dict[Orders, Estimate] = {}
         self.ladder: list[Orders] = []
 
+    @property
+    def finished(self) -> list[Orders]:
+        """The orders tried, less those that were given up."""
+        return [orders for orders, found in self.tried.items() if found.converged or orders in self.ladder]
+
     def run(self, rungs: Sequence[Orders]) -> None:
         self.best = rungs[0]
         self.setting.require([self.best])
         self.tried[self.best] = estimate(self.setting, self.output, self.best, HASTY)
         for orders in dict.fromkeys(rungs):
             progress.report("Choosing the orders")
-            self.improves(orders)
+            self.improves(orders, near=False)
             if orders not in self.tried:
                 break
             self.ladder.append(orders)
-            if len(self.ladder) > self.ladder.index(self.best) + PATIENCE:
+            best = self.tried[self.best]
+            if len(self.ladder) > self.ladder.index(self.best) + PATIENCE - settled([best]):
                 break
         while any(map(self.improves, self.neighbours())):
             pass
 
-    def improves(self, orders: Orders) -> bool:
+    def improves(self, orders: Orders, near: bool = True) -> bool:
         if orders in self.tried or not self.setting.supports(orders):
             return False
+        old = self.tried[self.best]
+        extra = orders.size - self.best.size + (orders.nk.count(0) - self.best.nk.count(0)) / 2
         try:
-            self.tried[orders] = estimate(self.setting, self.output, orders, HASTY)
+            new = self._beside(orders, extra) if near else estimate(self.setting, self.output, orders, HASTY)
         except FitError:
             return False
-        sizes = orders.size + orders.nk.count(0) / 2, self.best.size + self.best.nk.count(0) / 2
-        better = prefers(
-            self.tried[orders],
-            self.tried[self.best],
-            sizes[0] - sizes[1],
-            self.setting.records.y[self.output],
-        )
+        self.tried[orders] = new
+        better = prefers(new, old, extra, self.setting.records.y[self.output])
         self.best = orders if better else self.best
         return better
+
+    def _beside(self, orders: Orders, extra: float) -> Estimate:
+        """A neighbour of the best, from the better of two starts, for as long as it may yet win."""
+        setting, old = self.setting, self.tried[self.best]
+        equation = Equation(setting.records, self.output, orders, setting.trends)
+        starts = [from_neighbour(orders, self.best, old.theta), from_survey(equation, setting.survey)]
+        cost, theta = min(map(equation.complete, starts), key=lambda pair: pair[0])
+        if not math.isfinite(cost):
+            raise FitError(UNSTABLE)
+        gain = extra * price(old.samples) * (max(old.inflation, 1) if extra < 0 else 1)
+        coloured, goal = not (orders.nc or orders.nd), old.variance[0] * math.exp(-gain / old.samples)
+        return equation.minimise(theta, setting.criterion_of(self.output), coloured, HASTY, goal)
 
     def neighbours(self) -> Iterator[Orders]:
         """The orders one move away from the best. A move of nb, nk or nf is made for one input at a time."""

@@ -145,7 +145,9 @@ class Records:
         pieces, moves = zip(*(_liveliest(one, size, scale) for one in self.parts), strict=True)
         # Each input in turn picks the piece in which it moves most and longest, until there is no room.
         kept: set[int] = set()
-        for k in np.argsort(-np.array(moves).T * [len(one) for one in pieces], kind="stable").T.ravel():
+        for k in (
+            np.argsort(-np.array(moves).T * [len(one) for one in pieces], kind="stable").T.ravel().tolist()
+        ):
             full = len(kept) >= count or sum(len(pieces[i]) for i in kept | {k}) > most
             if full and len(kept) >= len(self.u):
                 break
@@ -176,7 +178,8 @@ class Records:
                     else "it never changes; for a step test, include samples from before the step"
                 )
                 raise InputError(
-                    f"The input {name} excites order {found} only, and this model needs order {order}: {remedy}."
+                    f"The input {name} excites order {found} only, and this model needs order {order}: "
+                    f"{remedy}."
                 )
 
     def _lead_in(self, data: Data) -> Data:

@@ -1,6 +1,7 @@
 """Tests of residuals: are they white, and do they still depend on the input?"""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -72,28 +73,46 @@ def _p(values: Array) -> str:
     return f"p = {least:.1g}" if least > 1e-6 else "p < 1e-6"
 
 
-def chi_square_tail(value: float, freedom: float) -> float:
-    """The chance that a χ² variable exceeds `value`."""
-    from scipy.special import chdtrc
+def chi_square_tail(value: float, freedom: int) -> float:
+    """The chance that a χ² variable exceeds `value`: a finite sum, which spares the import of SciPy's.
 
-    return float(chdtrc(freedom, value))
+    >>> round(chi_square_tail(3.841459, 1), 6), round(chi_square_tail(18.307038, 10), 6)
+    (0.05, 0.05)
+    """
+    if not 0 < value < math.inf:
+        return math.nan if math.isnan(value) else float(value <= 0)
+    half, powers = value / 2, (freedom / 2 - k for k in range(1, freedom // 2 + 1))
+    terms = sum(math.exp(k * math.log(half) - half - math.lgamma(k + 1)) for k in powers)
+    return min(terms + freedom % 2 * math.erfc(math.sqrt(half)), 1.0)
 
 
-def explained(target: Array, source: Array, lags: Sequence[int]) -> tuple[float, float]:
-    """The share of a white `target` (NaN where missing) that these lags of `source` explain, and its p-value."""
+def explained(
+    target: Array, source: Array, lags: Sequence[int], known: Sequence[Array] = ()
+) -> tuple[float, float]:
+    """The share of a white `target` that these lags of `source` explain, and its p-value.
+
+    `target` is NaN where missing. What the signals `known` explain does not count.
+    """
     seen = np.isfinite(target) & (np.arange(len(target)) >= max(lags))
     count = int(seen.sum())
-    if count <= 2 * len(lags):
+    if count <= 2 * len(lags) + len(known):
         return np.nan, np.nan
     centred = np.where(seen, target - target[seen].mean(), 0.0)
-    source = np.nan_to_num(source - np.nanmean(source))
-    square, moment = gram(Lagged([(source, lag) for lag in lags], len(target)), centred, seen.astype(float))
-    power, axes = np.linalg.eigh(square)
-    kept = power > 1e-10 * power[-1]
-    if not kept.any() or not centred.any():
+    signals = [np.nan_to_num(one - np.nanmean(one)) for one in (source, *known)]
+    source, *others = (one / (np.linalg.norm(one) or 1.0) for one in signals)
+    columns = [*((one, 0) for one in others), *((source, lag) for lag in lags)]
+    square, moment = gram(Lagged(columns, len(target)), centred, seen.astype(float))
+
+    def gain(size: int) -> Array:
+        power, axes = np.linalg.eigh(square[:size, :size])
+        kept = power > 1e-10 * power.max(initial=0)
+        return np.array([np.sum((moment[:size] @ axes[:, kept]) ** 2 / power[kept]), kept.sum()])
+
+    total, freedom = gain(len(columns)) - (gain(len(known)) if known else 0)
+    if freedom < 1 or not centred.any():
         return 0.0, 1.0
-    share = float(np.sum((moment @ axes[:, kept]) ** 2 / power[kept]) / (centred @ centred))
-    return share, chi_square_tail(count * share, int(kept.sum()))
+    share = float(total / (centred @ centred))
+    return share, chi_square_tail(count * share, int(freedom))
 
 
 def examine(
@@ -104,11 +123,15 @@ def examine(
     outputs: tuple[str, ...],
     fitted: int = 0,
     feedback: bool = False,
+    slopes: Callable[[], Sequence[Array]] = tuple,
 ) -> ResidualTests:
     """Test `errors` (samples, outputs) by Ljung and Box, and by regression on past inputs after whitening.
 
     `fitted` is the number of noise parameters that were fitted to these very samples. Under `feedback`
     the present input may depend on the present error, so it is left out.
+
+    `slopes()` are the errors' changes with each parameter. A fit that ignores the noise's colour errs more
+    along them than whitened errors allow; its standard errors say so, and the test must not count it.
     """
     whiteness, independence = np.full(len(outputs), np.nan), np.full((len(outputs), len(inputs)), np.nan)
     count = max(int(np.isfinite(errors).sum(axis=0).min()), 1)
@@ -128,12 +151,16 @@ def examine(
         pairs = np.maximum(autocovariance(seen.astype(float), lags) * len(seen), 1)
         auto[:, i] = moments / moments[0]
         statistic = pairs[0] * (pairs[0] + 2) * np.sum(auto[1:, i] ** 2 / pairs[1:])
-        whiteness[i] = chi_square_tail(statistic, max(lags - fitted, lags / 2))
+        whiteness[i] = chi_square_tail(statistic, max(lags - fitted, -(-lags // 2)))
         whitener = autoregression(centred)
         white = convolve(whitener, centred)
         for j, source in enumerate((u - u.mean(axis=0)).T):
             source = convolve(whitener, source)
-            independence[i, j] = explained(white, source, range(int(feedback), min(lags, LAGS) + 1))[1]
+            past = range(int(feedback), min(lags, LAGS) + 1)
+            independence[i, j] = explained(white, source, past)[1]
+            if independence[i, j] < LEVEL and len(whitener) > 1 and slopes():
+                known = [convolve(whitener, slope[:, i]) for slope in slopes()]
+                independence[i, j] = explained(white, source, past, known)[1]
             pair = np.concatenate([np.nan_to_num(white), np.zeros(lags)]), source
             if size := np.linalg.norm(pair[0]) * np.linalg.norm(source):
                 cross[:, i, j] = np.correlate(*pair, "valid") / size

@@ -80,7 +80,7 @@ def weighted(jacobian: Rows, root: Array | None, rows: slice) -> Array:
     if root is None:
         return block
     factors = root[rows]
-    odd = np.nonzero(~factors if factors.dtype == bool else factors != 1)
+    odd = np.nonzero(np.logical_not(factors) if factors.dtype == bool else factors != 1)
     if isinstance(jacobian, Lagged) and 8 * len(odd[0]) < factors.size:  # a fresh block, and a few gaps
         block[odd] *= factors[odd][:, None]
         return block
@@ -98,6 +98,21 @@ def gram(jacobian: Rows, target: Array, root: Array | None, span: Sequence[int] 
     return square, moment
 
 
+def upper(matrix: Array) -> Array:
+    """R of its QR factors."""
+    return np.asarray(np.linalg.qr(matrix, mode="r"))
+
+
+def diagonal(blocks: Sequence[Array]) -> Array:
+    """The matrix with these `blocks` on its diagonal. SciPy's costs a quarter of a second to import."""
+    return np.block(
+        [
+            [a if i == j else np.zeros((len(a), b.shape[1])) for j, b in enumerate(blocks)]
+            for i, a in enumerate(blocks)
+        ]
+    )
+
+
 def compress(
     jacobian: Rows, target: Array, root: Array | None, span: Sequence[int] = (), exact: bool = False
 ) -> tuple[Array, Array]:
@@ -111,11 +126,11 @@ def compress(
             if power[0] * GRAM_CONDITION**2 > power[-1]:
                 strength = np.sqrt(power)
                 return (axes * strength).T * size, (moment / size) @ axes / strength
-    triangle = np.zeros((d + 1, d + 1))
+    triangle: Array = np.zeros((d + 1, d + 1))
     for rows in stretches(jacobian.shape, *span):
         block = weighted(jacobian, root, rows).reshape(-1, d)
         stack = np.empty((d + 1, len(block) + d + 1)).T
         stack[: len(block), :d], stack[: len(block), d] = block, target[rows].ravel()
         stack[len(block) :] = triangle
-        triangle = np.linalg.qr(stack, mode="r")
+        triangle = upper(stack)
     return triangle[:d, :d], triangle[:d, d]

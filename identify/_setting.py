@@ -18,6 +18,7 @@ from siggen.identify._fit import findings
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._losses import LossName
 from siggen.identify._records import Records
+from siggen.identify._rows import diagonal
 from siggen.identify._survey import Survey, onsets
 from siggen.models._linear import Linear
 from siggen.models._polynomial import Orders, Polynomial
@@ -36,7 +37,7 @@ class Options(TypedDict, total=False):
 
     - `offset`: estimate a constant (the default). `drift`: estimate a slope in time too; "auto" by default.
     - `feedback`: whether the input reacts to the output; tested by default.
-    - `weights`, `relevance`, `loss`, `regularize`: as for curves, one weight a sample of all experiments in turn.
+    - `weights`, `relevance`, `loss`, `regularize`: as for curves, with the experiments' samples in turn.
     """
 
     offset: bool
@@ -116,7 +117,7 @@ class Setting:
 
     @cached_property
     def by_prediction(self) -> bool:
-        """Whether a free run would mislead: it rewards bias under feedback, and chance where nothing responds."""
+        """Whether a free run misleads: it rewards bias under feedback, and chance if nothing responds."""
         return self.loop or self.survey.deaf
 
     @cached_property
@@ -165,7 +166,7 @@ class Setting:
         """The criterion for one output's equation."""
         if self.outputs == 1:
             return self.criterion
-        given = {"weights": self.criterion.weights, "relevance": self.criterion.relevance}
+        given: dict[str, Any] = {"weights": self.criterion.weights, "relevance": self.criterion.relevance}
         own: dict[str, Any] = {
             k: np.asarray(v)[:, output] for k, v in given.items() if np.shape(v)[1:] == (self.outputs,)
         }
@@ -218,14 +219,13 @@ def join(estimates: Sequence[Estimate], trends: int) -> Estimate:
     """The separate estimates of each output as one: all coefficients, and then the last `trends` of each."""
     if len(estimates) == 1:
         return estimates[0]
-    from scipy.linalg import block_diag
 
     kinds = np.concatenate([np.arange(trends - len(one.theta) + 1, trends + 1).clip(0) for one in estimates])
     order = np.argsort(kinds, kind="stable")
     return replace(
         estimates[0],
         theta=np.concatenate([one.theta for one in estimates])[order],
-        covariance=block_diag(*(one.covariance for one in estimates))[np.ix_(order, order)],
+        covariance=diagonal([one.covariance for one in estimates])[np.ix_(order, order)],
         at_bound=np.concatenate([one.at_bound for one in estimates])[order],
         variance=np.concatenate([one.variance for one in estimates]),
         samples=sum(one.samples for one in estimates),

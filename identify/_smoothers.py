@@ -56,6 +56,8 @@ class Smoother(Fit):
 
     def _smooth(self, x: Array) -> Array:
         """At each x: the value, its variance for unit noise, and the sum of the weights."""
+        if self.family == "neighbours" and x.shape[1] == 1:
+            return self._along(x[:, 0], self.orders["count"])
         result = np.full((3, len(x)), np.nan)
         for rows, near, closeness in self._windows(x / self.scale):
             weights = closeness * self.reliability[near]
@@ -67,6 +69,20 @@ class Smoother(Fit):
                     total,
                 )
         return result
+
+    def _along(self, x: Array, count: int) -> Array:
+        """The same for one regressor, where the nearest points are a stretch, by running sums."""
+        known, level = self.x[:, 0], self.y.mean()
+        first = np.searchsorted((known[count:] + known[: len(known) - count]) / 2, x)
+        # Points at the same x count alike, even if that makes them more.
+        first, last = (
+            np.searchsorted(known, known[first]),
+            np.searchsorted(known, known[first + count - 1], "right"),
+        )
+        sums = np.zeros((2, len(known) + 1))
+        np.cumsum([self.reliability, self.reliability * (self.y - level)], axis=1, out=sums[:, 1:])
+        total, moment = sums[:, last] - sums[:, first]
+        return np.array([level + moment / total, 1 / total, total])
 
     def _windows(self, x: Array) -> Iterator[tuple[NDArray[np.intp], NDArray[np.intp], Array]]:
         """For each block of rows of x: the rows, the points near them, and how near."""
@@ -126,7 +142,7 @@ def kernel(
 def neighbours(
     x: ArrayLike, y: ArrayLike, count: int | None = None, weights: ArrayLike | None = None
 ) -> Smoother:
-    """The mean of the `count` points nearest to x; by default as many as best predict each point from the others."""
+    """The mean of the `count` points nearest to x; by default as many as best predict each point."""
     whole_set = _collect("neighbours", x, y, weights)
     if count is None:
         few, share = _thinned(whole_set)

@@ -1,7 +1,7 @@
 """Starting values for the iterative families, by linear least squares."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from siggen.core.checks import Array
 from siggen.identify._colour import autoregression
@@ -9,19 +9,44 @@ from siggen.identify._criterion import Criterion
 from siggen.identify._equation import TINY, Equation
 from siggen.identify._rows import Lagged, gram
 from siggen.identify._survey import Survey
-from siggen.models._polynomial import Orders, monic
+from siggen.models._polynomial import Orders, Parts, monic
 from siggen.models._recursion import convolve, recur, stable
 
 PASSES = 8  # of Steiglitz and McBride's iteration
 
 
+def from_roots(roots: ArrayLike) -> Array:
+    """The tail of the real, monic polynomial with these roots, or with a square matrix's eigenvalues."""
+    return np.atleast_1d(np.poly(np.asarray(roots))).real[1:].astype(float)
+
+
+def slowest(tail: Array, count: int) -> Array:
+    """The tail of the monic polynomial that keeps the `count` slowest roots of this one."""
+    return from_roots(sorted(np.roots(monic(tail)), key=abs, reverse=True)[:count])
+
+
 def stabilised(tail: Array, radius: float = 1.0) -> Array:
-    """The tail of a monic polynomial, with its roots mirrored into the unit circle and kept within `radius`."""
+    """The tail of a monic polynomial, its roots mirrored into the unit circle and kept within `radius`."""
     if stable(monic(tail), radius):
         return tail
     roots = np.roots(monic(np.nan_to_num(tail)))
     size = np.abs(roots) + TINY
-    return np.poly(roots / size * np.minimum(np.minimum(size, 1 / size), radius - 1e-4)).real[1:]
+    return from_roots(roots / size * np.minimum(np.minimum(size, 1 / size), radius - 1e-4))
+
+
+def from_neighbour(orders: Orders, other: Orders, theta: Array) -> Array:
+    """The polynomials θ of the `other` orders, each padded with zeros or rid of its fastest roots."""
+
+    def resized(tail: Array, count: int) -> Array:
+        return slowest(tail, count) if count < len(tail) else np.pad(tail, (0, count - len(tail)))
+
+    a, _, c, d, f = other.split(theta)
+    own = [
+        resized(tail, n) if len(a) == 1 else np.pad(tail, (0, n))[:n]
+        for tail, n in zip(a, orders.na, strict=True)
+    ]
+    f = list(map(resized, f, orders.nf))
+    return Parts(own, [np.zeros(sum(orders.nb))], resized(c, orders.nc), resized(d, orders.nd), f).joined()
 
 
 def from_survey(equation: Equation, survey: Survey) -> Array:
@@ -35,8 +60,8 @@ def from_survey(equation: Equation, survey: Survey) -> Array:
     parts = [convolve(b, u, first) for b, u, first in zip(long.b, records.u, survey.first, strict=True)]
     rest = convolve(whitener, records.y[output]) - sum(parts)
     f = [
-        _denominator(convolve(whitener, u), part + rest, *orders, equation, len(whitener))
-        for u, part, *orders in zip(records.u, parts, n.nb, n.nk, n.nf, strict=True)
+        _denominator(convolve(whitener, u), part + rest, nb, nk, nf, equation, len(whitener))
+        for u, part, nb, nk, nf in zip(records.u, parts, n.nb, n.nk, n.nf, strict=True)
     ]
     # The disturbance is the long model's residuals, coloured by its noise filter.
     noise = recur(monic(stabilised(long.a[output])), errors) if n.nc or n.nd else errors
@@ -45,7 +70,7 @@ def from_survey(equation: Equation, survey: Survey) -> Array:
 
 
 def from_free_run(equation: Equation) -> Array:
-    """A guess from the output itself, unfiltered. It sees slow poles, which the long model's memory misses."""
+    """A guess from the unfiltered output. It sees slow poles, which the long model's memory misses."""
     n, records, output = equation.orders, equation.records, equation.output
     y, guess = records.y[output], n.split(np.zeros(n.size))
     if not any(n.nf):  # noise at the output is A y = B u + A e
@@ -54,12 +79,11 @@ def from_free_run(equation: Equation) -> Array:
             records.u[strongest], y, n.nb[strongest], n.nk[strongest], n.na[output], equation, 0
         )
         guess.a[output][:] = poles
-        slowest = sorted(np.roots(monic(poles)), key=abs, reverse=True)[: n.nc]
-        guess.c[: len(slowest)] = stabilised(np.atleast_1d(np.poly(slowest)).real[1:], 0.999)
+        guess.c[: len(poles)] = stabilised(slowest(poles, n.nc), 0.999)
         return guess.joined()
     f = [
-        _denominator(u, y, *orders, equation, 0)
-        for u, *orders in zip(records.u, n.nb, n.nk, n.nf, strict=True)
+        _denominator(u, y, nb, nk, nf, equation, 0)
+        for u, nb, nk, nf in zip(records.u, n.nb, n.nk, n.nf, strict=True)
     ]
     guess = guess._replace(f=f)
     if n.nc or n.nd:

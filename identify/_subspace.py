@@ -16,13 +16,13 @@ from siggen.core.errors import FitError, InputError
 from siggen.identify._arx import best_predictor
 from siggen.identify._choice import best_free_run, prefers
 from siggen.identify._dynamic import Experiments
-from siggen.identify._equation import HASTY, ITERATIONS, Equation
+from siggen.identify._equation import HASTY, ITERATIONS
 from siggen.identify._estimate import Estimate
 from siggen.identify._innovations import Innovations
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._pem import PATIENCE, estimate
 from siggen.identify._setting import Options, Order, Setting
-from siggen.identify._starts import stabilised
+from siggen.identify._starts import from_roots, stabilised
 from siggen.identify._survey import Survey
 from siggen.models._linear import Linear, Realization
 from siggen.models._polynomial import Orders, Polynomial
@@ -40,7 +40,7 @@ def subspace(
     focus: Focus | None = None,
     **options: Unpack[Options],
 ) -> LinearFit:
-    """Fit x⁺ = A x + B u + K e, y = C x + D u + offset + e with `order` states, by default chosen from the data.
+    """Fit x⁺ = A x + B u + K e, y = C x + D u + offset + e with `order` states, chosen if left out.
 
     `nk` is 0 for an input with a direct path D, 1 for none, and more for a dead time. With `focus`
     "simulation", K is zero and the free run is what is refined; if the order is left out, that is chosen
@@ -49,7 +49,7 @@ def subspace(
     """
     setting = Setting(data, nk, **options)
     order = None if order is None else whole(order, "order", 1, 100)
-    focus = None if focus is None else choice(focus, "focus", ("prediction", "simulation"))
+    choice(focus or "prediction", "focus", ("prediction", "simulation"))
     if focus == "simulation" and setting.loop:
         raise InputError("focus='simulation' is biased under feedback; leave it out, or pass feedback=False.")
     setting.records.require_excitation([2 * ((order or 1) // setting.outputs or 1)] * setting.inputs)
@@ -60,13 +60,14 @@ def subspace(
         delays = np.min([orders.nk for orders in best_predictor(sample)], axis=0)
         delays = np.where(delays > (order or 1), delays, delays.clip(max=1))
     problem = _Subspace(sample, tuple(delays.tolist()), order or 0)
+    searched = not order
     order, noise = (order, focus != "simulation") if order else problem.choose(focus)
-    model, found = problem.tried(order, noise)
-    if setting.outputs > 1 and len(found.theta) * setting.records.y.size > MOST_NUMBERS:
-        setting = setting.sampled(int(MOST_NUMBERS / 1.5) // (len(found.theta) * setting.outputs))
+    near = problem.tried(order, noise) if searched or sample is not setting else None
+    size = len(near[1].theta) if near else 0
+    if setting.outputs > 1 and size * setting.records.y.size > MOST_NUMBERS:
+        setting = setting.sampled(int(MOST_NUMBERS / 1.5) // (size * setting.outputs))
         setting.notes.append(f"To bound its memory, the refinement used {len(setting.records)} samples.")
-    if sample is not setting or not found.converged:
-        model, found = problem.refined(setting, order, noise, ITERATIONS, (model, found))
+    model, found = problem.refined(setting, order, noise, ITERATIONS, near)
     orders = {"order": order, "nk": problem.nk[0] if len(set(problem.nk)) == 1 else list(problem.nk)}
     return setting.result(
         "subspace", model, found, orders | ({} if noise else {"focus": "simulation"}), white=noise
@@ -96,7 +97,7 @@ class _Subspace:
         self.direct = self.picks[p : p + m] * np.equal(nk, 0)[:, None]
         markov = self._regress(self.picks[:p], np.vstack([self.direct, self.picks[p + m :]]))[:, m:]
         # Row block k is what the past before t adds to the prediction of y(t + k).
-        reach = np.zeros((depth, p, len(places)))
+        reach: np.ndarray = np.zeros((depth, p, len(places)))
         for k, block in enumerate(reach):
             block[:, p + m :][:, : (depth - k) * (p + m)] = markov[:, k * (p + m) :]
         reach = reach.reshape(depth * p, -1)
@@ -122,7 +123,7 @@ class _Subspace:
     def refined(
         self, setting: Setting, order: int, noise: bool, iterations: int, near: Refined | None = None
     ) -> Refined:
-        """The minimum of the prediction error on `setting`, from the subspace estimate or from a fit `near` it."""
+        """The minimum of the prediction error on `setting`, from the subspace or from a fit `near` it."""
         m, nb = setting.inputs, tuple(order + (k == 0) for k in self.nk)
         if setting.outputs > 1 or (m > 1 and not noise):
             guess = _scaled(*near, setting) if near else _stable_predictor(self.guess(order), noise)
@@ -132,7 +133,7 @@ class _Subspace:
             start = near[1].theta[: orders.size]
         else:
             A, _, C, _, K = self.guess(order)
-            a, c, b = np.poly(A).real[1:], np.poly(A - K @ C).real[1:], np.zeros(sum(nb))
+            a, c, b = from_roots(A), from_roots(A - K @ C), np.zeros(sum(nb))
             start = np.concatenate([a, b, stabilised(c, 0.999)] if noise else [b, stabilised(a)])
         model = Polynomial(rate=setting.records.rate, equations=(orders,), trends=setting.trends.names)
         return model, estimate(setting, 0, orders, iterations, start)
@@ -153,7 +154,7 @@ class _Subspace:
         return best
 
     def choose(self, focus: Focus | None) -> tuple[int, bool]:
-        """The order, and whether K is fitted: the best predictor, unless another model runs clearly better."""
+        """The order, and whether K is fitted: the best predictor, unless another runs clearly better."""
         best = self.climb(focus != "simulation"), focus != "simulation"
         if self.setting.by_prediction or focus == "simulation":
             return best
@@ -173,7 +174,7 @@ class _Subspace:
 
 
 def _stable_predictor(guess: Realization, noise: bool) -> Realization:
-    """`guess`, with A changed as little as it takes for the predictor's poles to lie within the unit circle."""
+    """`guess`, with A changed just enough to bring the predictor's poles within the unit circle."""
     A, B, C, D, K = guess
     poles, axes = np.linalg.eig(A - noise * K @ C)
     if np.abs(poles).max() >= 1:

@@ -26,18 +26,22 @@ LOOKED_AT = 30_000  # samples searched for feedback and for long delays
 
 
 class Survey:
-    """The sums of a long ARX model whose inputs start at the lags `first`, and reach `least` lags or more."""
+    """The sums of a long ARX model whose inputs start at the lags `first`, and reach `least` lags or more.
 
-    def __init__(self, records: Records, first: Sequence[int], least: int = 0) -> None:
+    `skip` leaves out as many rows as that long a delay would, so that two surveys can be compared.
+    """
+
+    def __init__(self, records: Records, first: Sequence[int], least: int = 0, skip: int = 0) -> None:
         self.records, self.first = records, tuple(first)
+        skip = max(skip, *first)
         p, m = len(records.y), len(records.u)
-        shortest = len(records) // len(records.spans) - max(first)
+        shortest = len(records) // len(records.spans) - skip
         depth = max(min(DEPTH, len(records) // (8 * (p + m)), shortest // 3), 1)
         lags = max(depth, least)
-        full = records.usable(max(first) + lags, [-1] * p)
+        full = records.usable(skip + lags, [-1] * p)
         # Scattered gaps leave few complete rows: shorten the memory, and at worst accept interpolated lags.
         for memory in (lags, lags // 2, lags // 4, 0) if records.gaps else (lags,):
-            self.rows = records.usable(max(first) + lags, [memory] * p)
+            self.rows = records.usable(skip + lags, [memory] * p)
             if self.rows.sum() >= full.sum() / 4:
                 break
         self.depth, self.count = max(memory, least) or lags, max(int(self.rows.sum()), 1)
@@ -205,14 +209,14 @@ def onsets(records: Records) -> list[int]:
     size = 1 << (len(records) * 3 // 2).bit_length()
     reach = min(min(map(len, records.parts)) // 3, records.data[0].period or len(records))
     news = np.array([fresh / (np.linalg.norm(fresh) or 1) for fresh in map(whitened, records.y)])
-    first, spectra, variance = [0] * len(records.u), np.fft.rfft(news, size), None
+    first, spectra = [0] * len(records.u), np.fft.rfft(news, size)
+    depth = min(DEPTH, len(records) // (8 * (len(records.u) + len(records.y))))
     for j, fresh in enumerate(map(whitened, records.u) if reach else ()):
         link = np.abs(np.fft.irfft(spectra * np.fft.rfft(fresh, size).conj(), size)[:, :reach]).max(axis=0)
         peak = int(np.argmax(link >= 0.8 * link.max()))  # the first, since a periodic input repeats it
-        depth = min(DEPTH, len(records) // (8 * (len(records.u) + len(records.y))))
         if peak > depth // 2 and link[peak] * math.sqrt(len(records)) > 4 * np.linalg.norm(fresh):
-            variance = Survey(records, first).variance if variance is None else variance
             trial = [*first[:j], peak - depth // 2, *first[j + 1 :]]
-            if (later := Survey(records, trial).variance) < variance - 10 / len(records):
-                first, variance = trial, later
+            early, late = (Survey(records, lags, skip=max(trial)) for lags in (first, trial))
+            if (early.variance - late.variance) * late.count > 10 + 2 * math.sqrt(2 * depth):
+                first = trial
     return first

@@ -19,6 +19,7 @@ from siggen.identify._estimate import Estimate
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._pem import estimate
 from siggen.identify._setting import BORROWED, Options, Setting, join
+from siggen.identify._starts import from_roots
 from siggen.identify._tf_equation import Transfer
 from siggen.models._continuous import Continuous
 from siggen.models._polynomial import Orders, monic
@@ -54,14 +55,17 @@ def tf(
     zeros = None if zeros is None else whole(zeros, "zeros", 0, poles or HIGHEST)
     delay = None if delay is None else delay and positive(delay, "delay", "s")
     known = (
-        {one.hold for one in setting.records.data} - {None} if hold is None else {choice(hold, "hold", HOLDS)}
+        {one.hold for one in setting.records.data if one.hold}
+        if hold is None
+        else {choice(hold, "hold", HOLDS)}
     )
     if len(known) > 1:
         raise InputError("The experiments differ in their hold; fit them apart, or pass hold=.")
     search = _Search(setting.sampled(), delay)
     shape = search.choose(poles, zeros, next(iter(known), "zoh"))
-    # An input that mostly stands still was held. Any other may have moved between its samples.
-    if not known and np.mean(np.diff(search.setting.records.u) == 0) < 0.25:
+    # A controller's input was held, and so was one that mostly stands still.
+    # Any other may have moved between its samples.
+    if not known and not setting.loop and np.mean(np.diff(search.setting.records.u) == 0) < 0.25:
         shape = search.best_of([search.choose(poles, zeros, "bandlimited")], shape, margin=1)
         shape = search.best_of([shape._replace(hold=other) for other in HOLDS], shape, margin=1)
     if not setting.by_prediction and (poles is None or zeros is None) and not settled(search.fits(shape)):
@@ -131,7 +135,9 @@ class _Search:
         moves = [(dn, dm) for dn, dm in MOVES if not (dn and poles) and not (dm and zeros is not None)]
         while True:
             near = (_Shape(best.poles + dn, best.zeros + dm, hold) for dn, dm in moves)
-            fresh = [one for one in near if one not in self.tried and 0 <= one.zeros <= one.poles > 0]
+            # Under feedback, a direct path would fit the controller.
+            proper = (one for one in near if one.poles and 0 <= one.zeros <= one.poles - self.setting.loop)
+            fresh = [one for one in proper if one not in self.tried]
             if not fresh or (better := self.best_of(fresh, best)) == best:
                 return best
             best = better
@@ -190,5 +196,5 @@ class _Search:
         for tail in orders.split(estimate(setting, output, orders, HASTY).theta).f:
             roots = np.roots(monic(tail)).astype(complex)
             roots = np.where((roots.imag == 0) & (roots.real < 0.05), 0.05, roots)
-            denominators.append(np.poly(np.log(roots) * setting.records.rate).real[1:])
+            denominators.append(from_roots(np.log(roots) * setting.records.rate))
         return denominators

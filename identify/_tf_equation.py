@@ -17,7 +17,7 @@ from siggen.core.checks import Array
 from siggen.core.errors import FitError
 from siggen.identify._colour import autoregression
 from siggen.identify._descent import Quadratic
-from siggen.identify._equation import TINY, ending, substitute
+from siggen.identify._equation import TINY, UNSTABLE, ending, substitute
 from siggen.identify._estimate import Estimate, solve
 from siggen.identify._rows import Lagged, compress
 from siggen.identify._setting import Setting
@@ -105,10 +105,8 @@ class Transfer:
         criterion = replace(setting.criterion_of(self.output), penalty=np.eye(self.cuts[0], len(low)))
         cost, theta = min(map(self._complete, guesses), key=lambda pair: pair[0])
         if not math.isfinite(cost):
-            raise FitError(
-                "No stable starting model was found; try other orders, or armax for an unstable plant."
-            )
-        finish = ending(len(self.y), iterations) | {"rank": 1e-9}
+            raise FitError(UNSTABLE)
+        finish = ending(len(self.y), iterations, rank=1e-9)
         return self._reported(
             solve(
                 self.residuals,

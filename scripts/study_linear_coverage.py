@@ -82,6 +82,45 @@ def fraction(rng):
     return held(fit, {"1": 1, "x": 3, "/x": 0.5})
 
 
+def waves(rng):
+    x = np.linspace(0, 1, 200)
+    fit = identify.fourier(x, 1 + 2 * np.sin(2 * np.pi * x) + rng.standard_normal(200), 1, period=1)
+    return held(fit, {"1": 1, "cos1": 0, "sin1": 2})
+
+
+def stairs(rng):
+    x = np.linspace(-1, 1, 200)
+    return held(identify.pulses(x, np.sign(x) + rng.standard_normal(200), 2), {"cell1": -1, "cell2": 1})
+
+
+def decay(x, p):
+    import jax.numpy as jnp
+
+    return p[0] * jnp.exp(-x / p[1])
+
+
+def formula(rng):
+    x = np.linspace(0, 4, 200)
+    fit = identify.curve(x, 3 * np.exp(-x / 2) + 0.2 * rng.standard_normal(200), decay, {"size": 1, "tau": 1})
+    return held(fit, {"size": 3, "tau": 2})
+
+
+def response(rng, periodic):
+    """The share of frequencies at which the real and the imaginary part lie within 1.96 standard errors."""
+    u = np.tile(rng.standard_normal(200), 6) if periodic else rng.standard_normal(SAMPLES)
+    y = lfilter([0, 0.3], [1, -0.7], u) + lfilter(C, [1], 0.1 * rng.standard_normal(len(u)))
+    found = identify.frequency_response(Data(u, y, rate=1))
+    error = found.response - 0.3 / (np.exp(2j * np.pi * found.frequencies) - 0.7)
+    reach = 1.96 * found.std / np.sqrt(2)
+    return {"real": np.mean(np.abs(error.real) <= reach), "imaginary": np.mean(np.abs(error.imag) <= reach)}
+
+
+def verdict(rng, numerator, denominator):
+    """Whether an ARX fit passes the whiteness test and says that its intervals hold, and whether one does."""
+    fit = identify.arx(record(rng, numerator, denominator), 2, 2, 1)
+    return {"white": fit.tests.white, "said to hold": fit.intervals_hold} | held(fit, {"a1": -1.5})
+
+
 LAG = {"b1": 0.1, "f1": -0.9}
 SIZES = np.linspace(0.1, 2, 200)
 CASES = {
@@ -110,6 +149,13 @@ CASES = {
     "likelihood": lambda rng: line(rng, rng.standard_t(3, 200), loss=identify.Likelihood(stats.t(3).logpdf)),
     "rational": fraction,
     "bumps": bell,
+    "fourier": waves,
+    "pulses": stairs,
+    "curve": formula,
+    "response": lambda rng: response(rng, periodic=False),
+    "periodic": lambda rng: response(rng, periodic=True),
+    "arx-right": lambda rng: verdict(rng, [1], A),
+    "arx-biased": lambda rng: verdict(rng, [1], [1]),
 }
 
 

@@ -2,7 +2,8 @@
 
 python scripts/study_nist.py DATA_FOLDER
 
-The folder holds nist_linear/ and nist_nonlinear/ with NIST's files, and expected.json with their certified values.
+The folder holds nist_linear/ and nist_nonlinear/ with NIST's files, and their certified values in
+expected.json.
 """
 
 import json

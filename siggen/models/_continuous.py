@@ -75,9 +75,9 @@ class Continuous(Linear):
         )
 
     def sampled(self, a: Any, delay: Any, whole: int, xp: Any = np) -> tuple[Any, Any, Any, Any, int]:
-        """(Φ, Γ, C, D, first) of x⁺ = Φ x + Σ Γ[i] u[k − first − i], y = b (C x + Σ D[:, i] u[k − first − i]).
+        """(Φ, Γ, C, D, first) of x⁺ = Φ x + Σ Γ[i] v[k − i], y = b (C x + Σ D[:, i] v[k − i]).
 
-        `whole` is the number of whole samples in the dead time.
+        v[k] is u[k − first]. `whole` is the number of whole samples in the dead time.
         """
         n, (ahead, W) = self.order, interpolation(self.hold)
         # Time is counted in samples, and the states are scaled by the mean pole, to keep the matrices tame.

@@ -63,7 +63,7 @@ class Linear(ABC):
     def transfer(self, theta: Array, output: int, source: int) -> tuple[Array, Array]:
         """Numerator and denominator from input `source` to `output`, in rising powers of q⁻¹."""
         A, B, C, D, _ = self.realize(theta)
-        denominator = np.poly(A).real
+        denominator = np.poly(A).real.astype(float)
         size = float(np.linalg.norm(B[:, source]) * np.linalg.norm(C[output])) or 1.0
         closed = np.poly(A - np.outer(B[:, source], C[output]) / size).real
         return size * (closed - denominator) + D[output, source] * denominator, denominator

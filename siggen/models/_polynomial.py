@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from siggen.core.checks import Array
 from siggen.models._linear import Linear, Realization
@@ -64,7 +65,7 @@ class Polynomial(Linear):
     equations: tuple[Orders, ...]
 
     def __post_init__(self) -> None:
-        frozen = (Orders(*(n if isinstance(n, int) else tuple(n) for n in one)) for one in self.equations)
+        frozen = (Orders._make(n if isinstance(n, int) else tuple(n) for n in one) for one in self.equations)
         vars(self).update(
             equations=tuple(frozen), outputs=len(self.equations), inputs=len(self.equations[0][1])
         )
@@ -92,7 +93,7 @@ class Polynomial(Linear):
 
     def system(self, theta: Array) -> System:
         # The inner signals are B/F u for each F, and (C/D − 1) e for each D.
-        inner = sum(np.count_nonzero(n.nf) + bool(n.nd) for n in self.equations)
+        inner = sum(sum(map(bool, (*n.nf, n.nd))) for n in self.equations)
         size, lags = inner + self.outputs, 1 + max(max(*n.na, *n.nf, n.nc, n.nd) for n in self.equations)
         P, E = np.zeros((lags, size, size)), np.zeros((lags, size, self.outputs))
         P[0], E[0, inner:] = np.eye(size), np.eye(self.outputs)
@@ -143,7 +144,7 @@ class Polynomial(Linear):
         shift[:, firsts[:-1]] = 0
         return shift - a @ C, b - a @ direct, xp.asarray(C), direct, c - a
 
-    def plant(self) -> tuple["Polynomial", Array]:
+    def plant(self) -> tuple["Polynomial", NDArray[np.intp]]:
         """This structure without C, D and trends, and the places of its parameters in θ."""
         places = [part._replace(c=[], d=[]).joined() for part in self.parts(np.arange(len(self.names)))]
         bare = Polynomial(rate=self.rate, equations=tuple(n._replace(nc=0, nd=0) for n in self.equations))

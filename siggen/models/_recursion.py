@@ -3,6 +3,13 @@
 LAPACK does this as fast as ``scipy.signal.lfilter``, takes matrix coefficients, and loads several times sooner.
 """
 
+import importlib.util
+import sys
+from contextlib import suppress
+from functools import cache
+from importlib.machinery import PathFinder
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -34,8 +41,6 @@ def recur(
     """
     if polynomial.shape == (1,):
         return forcing
-    from scipy.linalg.lapack import dtbtrs
-
     n = 1 if polynomial.ndim == 1 else polynomial.shape[1]
     width, total = n * len(polynomial), n * len(forcing)
     step = min(max(BAND // (width * n), 4 * len(polynomial)) * n, total)
@@ -53,8 +58,22 @@ def recur(
             pick = np.lib.stride_tricks.sliding_window_view(flags, width).reshape(-1, n, width)
             band = np.where(pick, _rows(other), _rows(polynomial)).reshape(size, width)
         band[:known] = 0
-        solution[rows] = dtbtrs(band[:size].T, solution[rows], uplo="U", trans="T", diag="U")[0]
+        solution[rows] = _lapack().dtbtrs(band[:size].T, solution[rows], uplo="U", trans="T", diag="U")[0]
     return solution.reshape(forcing.shape)
+
+
+@cache
+def _lapack() -> Any:
+    """SciPy's LAPACK. Its compiled module loads in a tenth of the time that all of ``scipy.linalg`` takes."""
+    import scipy
+
+    spec = PathFinder.find_spec("scipy.linalg._flapack", [f"{scipy.__path__[0]}/linalg"])
+    if spec and spec.name not in sys.modules:
+        with suppress(ImportError):
+            module = importlib.util.module_from_spec(spec)
+            sys.modules.pop(spec.name, None)  # so that SciPy's own import goes as it always does
+            return module
+    return importlib.import_module("scipy.linalg.lapack")
 
 
 def _rows(polynomial: Array) -> Array:

@@ -81,7 +81,7 @@ class StateSpace(Linear):
         return System(P, E, list(zip(self.delays, U, strict=True)), offset, drift / self.rate)
 
     def poles(self, theta: Array) -> Array:
-        return np.linalg.eigvals(self.matrices(theta)[0])
+        return np.asarray(np.linalg.eigvals(self.matrices(theta)[0]))
 
     def transfer(self, theta: Array, output: int, source: int) -> tuple[Array, Array]:
         numerator, denominator = Linear.transfer(

@@ -100,7 +100,7 @@ class System:
             return np.tensordot(turns, polynomial, 1)
 
         right = np.stack([at(coefficients, delay) for delay, coefficients in self.U], axis=2)
-        return np.linalg.solve(at(self.P), right)[:, -self.outputs :]
+        return np.asarray(np.linalg.solve(at(self.P), right)[:, -self.outputs :])
 
     def _push(self, u: Array) -> Array:
         return self.constant + u @ np.array([coefficients.sum(axis=0) for _, coefficients in self.U])

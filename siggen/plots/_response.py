@@ -1,4 +1,4 @@
-"""Pictures of what a model does: frequency and step responses, poles and zeros, and curves, each with its band."""
+"""What a model does: frequency and step responses, poles and zeros, and curves, each with its band."""
 
 from collections.abc import Mapping, Sequence
 from itertools import cycle
@@ -14,7 +14,7 @@ from siggen.plots._canvas import COLOURS, MEASURED, POINTS, line, literal, panel
 
 
 class Response(NamedTuple):
-    """Complex `values` (frequencies, outputs, inputs) at `hertz`, with a band of ± `width` on gain and phase."""
+    """Complex `values` (frequencies, outputs, inputs) at `hertz`, within ± `width` in gain and phase."""
 
     label: str
     hertz: Array
@@ -31,8 +31,8 @@ def _banded(
     # A band that explodes must not hide the line.
     least, most = np.nanmin(value), np.nanmax(value)
     room = max(most - least, 3 * np.nanmedian(np.minimum(high - low, 1e300)) * np.isfinite(high).all())
-    ends = (side[rows].clip(least - room, most + room) for side in (low, high))
-    axes.fill_between(x[rows], *ends, color=colour, alpha=0.25, linewidth=0)
+    lower, upper = (side[rows].clip(least - room, most + room) for side in (low, high))
+    axes.fill_between(x[rows], lower, upper, color=colour, alpha=0.25, linewidth=0)
 
 
 def bode(
@@ -56,10 +56,10 @@ def bode(
             colour = MEASURED if one.measured and len(responses) > 1 else next(colours)
             style = {"marker": ".", "markersize": 3, "linewidth": 0, "zorder": 1.5} if one.measured else {}
             share = np.minimum(one.width[:, i, j] / size, 10)
-            decibels = 20 * np.log10(
+            middle, low, high = 20 * np.log10(
                 size * np.array([np.ones_like(share), np.maximum(1 - share, 0.1), 1 + share])
             )
-            _banded(gain, one.hertz, *decibels, colour, label=literal(one.label), **style)  # type: ignore[call-arg]
+            _banded(gain, one.hertz, middle, low, high, colour, label=literal(one.label), **style)
             angle, spread = (
                 np.degrees(np.unwrap(np.angle(values))),
                 np.degrees(np.arcsin(np.minimum(share, 1))),

@@ -65,7 +65,7 @@ def outputs(
 def correlations(
     auto: Array, cross: Array, band: float, inputs: Sequence[str], outputs: Sequence[str]
 ) -> Figure:
-    """For each output's residuals: `auto` (lags, outputs) and `cross` (lags, outputs, inputs) within ± `band`."""
+    """The residuals' `auto` (lags, outputs) and `cross` (lags, outputs, inputs), over ± `band`."""
     figure, grid = panels([2.2] * len(outputs), 1 + len(inputs))
     lags = np.arange(len(auto))
     for i, (row, name) in enumerate(zip(grid, outputs, strict=True)):

@@ -1,4 +1,4 @@
-"""What every linear family owes its users: the faults that they report against other tools, and real records."""
+"""What every linear family owes its users: the faults reported against other tools, and real records."""
 
 import subprocess
 import sys
@@ -58,6 +58,7 @@ def test_unrelated_slow_noise_gets_no_fit(family):
     data = Data(rng.standard_normal(4000), lfilter([1], [1, -0.99], rng.standard_normal(4000)), rate=1)
     scored = getattr(identify, family)(data).validate(data)
     assert abs(scored.fit[0]) < 8
+    assert "no clear response" in str(scored.model)
     assert f"{scored.fit[0]:.1f}%" in repr(scored)
     if family == "arx":
         assert 80 < scored.prediction_fit[0] < 92
@@ -314,3 +315,15 @@ def test_an_arx_fit_loads_nothing_heavy():
         "print(*{'jax', 'matplotlib', 'scipy.signal', 'scipy.stats', 'scipy.optimize'} & set(sys.modules))"
     )
     assert not subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout.strip()
+
+
+def test_an_input_that_repeats_does_not_fake_a_dead_time(shared_data):
+    table = np.loadtxt(shared_data / "buck_converter" / "buck_id.csv", delimiter=",", skiprows=1)[:490]
+    assert identify.arx(Data(table[:, -2], table[:, -1], rate=1e5)).orders["nk"] < 10
+
+
+@pytest.mark.parametrize("record", ["dryer", "robotArm", "exchanger", "cdplayer"])
+def test_measured_records_are_fitted_as_well_as_by_the_peers(script, shared_data, record):
+    study = script("study_daisy")
+    for family in ("subspace",) if record == "cdplayer" else ("arx", "subspace"):
+        assert study.score(shared_data, record, family)[0] > study.RECORDS[record][-1] - 1

@@ -65,8 +65,9 @@ class _Entry:
         return self.fit.family in BLOCKS or self.fit.orders.get("degree", 1) > 1
 
     @property
-    def complexity(self) -> tuple[bool, float]:
-        return self.fit.family in ("narx", *BLOCKS), round(self.fit.dimension)
+    def complexity(self) -> tuple[bool, int, bool]:
+        family = self.fit.family
+        return family in ("narx", *BLOCKS), round(self.fit.dimension), family == "wiener_hammerstein"
 
     def matches(self, best: "_Entry") -> bool:
         """Whether it trails `best` by little, or by no more than changes from one stretch to the next."""

@@ -235,6 +235,11 @@ class BlockFit(SampledFit):
         )
         return cls(model=replace(stored, before=before, after=after, g=np.array(stored.g)), **values)
 
+    def _at(self, theta: Array) -> Self:
+        values = self.model.values
+        values[[self.model.labels.index(name) for name in self.names]] = theta
+        return replace(self, theta=theta, model=self.model.with_values(values))
+
     def _free_run(self, data: Data, warmup: int) -> Array:
         model, u = self.model, data.u[:, 0]
         if warmup <= model.settled[1] + model.states:

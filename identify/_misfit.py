@@ -1,19 +1,26 @@
 """A test that tells wrong equations from coloured noise."""
 
+from collections.abc import Sequence
+
 import numpy as np
+from numpy.typing import NDArray
 
 from siggen.core.checks import Array
+from siggen.identify._colour import autoregression
 from siggen.identify._rows import Lagged, gram
+from siggen.models._recursion import convolve
 
 _OWN_LAGS = 12
 _LAGS = (1, 6, 12)
+_PASSES = 5
 
 
-def misfit(errors: Array, signals: Array) -> float:
+def misfit(errors: Array, signals: Array, slopes: Sequence[Array] = ()) -> float:
     """The p-value of "`errors` (samples,) are noise that owes nothing to `signals` (samples, channels)".
 
     Noise of any colour is predicted by its own past as well as by anything. So this is an F test of whether
     the past of the signals, of their squares and of their cubes adds to an autoregression of the errors.
+    The errors' `slopes` by the parameters do not count: along them lies the estimate's own scatter.
     """
     from scipy.special import fdtrc
 
@@ -21,9 +28,13 @@ def misfit(errors: Array, signals: Array) -> float:
     rows = np.convolve(seen, np.ones(_OWN_LAGS + 1))[: len(seen)] > _OWN_LAGS
     if 4 * rows.sum() < seen.sum():  # scattered gaps: close them up
         errors, signals, rows = errors[seen], signals[seen], np.arange(seen.sum()) >= _OWN_LAGS
+        slopes = [slope[seen] for slope in slopes]
     errors = np.where(np.isfinite(errors), errors, 0.0)
+    if slopes and rows.sum() > _OWN_LAGS:
+        errors, slopes = _refitted(errors, np.array(slopes), rows)
     signals = np.nan_to_num(signals - np.nanmean(signals, axis=0))
     own = [(np.ones(len(errors)), 0), *((errors, lag) for lag in range(1, _OWN_LAGS + 1))]
+    own += [(slope, 0) for slope in slopes]
     other = [
         (power, lag) for signal in signals.T for power in (signal, signal**2, signal**3) for lag in _LAGS
     ]
@@ -42,3 +53,13 @@ def misfit(errors: Array, signals: Array) -> float:
     if (spare := rows.sum() - many) < 10 or many <= few or not helped:
         return 1.0
     return float(fdtrc(many - few, spare, max(alone / helped - 1, 0) * spare / (many - few)))
+
+
+def _refitted(errors: Array, slopes: Array, rows: NDArray[np.bool_]) -> tuple[Array, list[Array]]:
+    """The errors of a fit that allows for their colour, and the whitened slopes (Cochrane and Orcutt)."""
+    for _ in range(_PASSES):
+        whitener = autoregression(np.where(rows, errors - errors[rows].mean(), np.nan), _OWN_LAGS)
+        white = [convolve(whitener, one) for one in (errors, *slopes)]
+        columns = np.array([*white[1:], np.ones(len(errors))])[:, rows]
+        errors = errors - np.linalg.lstsq(columns.T, white[0][rows], rcond=None)[0][:-1] @ slopes
+    return errors, white[1:]

@@ -13,7 +13,7 @@ from siggen.core.errors import FitError, InputError
 from siggen.identify._dynamic import Experiments
 from siggen.identify._feedback import feedback, onsets
 from siggen.identify._fit import findings
-from siggen.identify._narx_choice import predictors, runner, started
+from siggen.identify._narx_choice import dead_times, predictors, runner, started
 from siggen.identify._narx_errors import FreeRun, Signals
 from siggen.identify._narx_terms import candidates
 from siggen.identify._records import Records
@@ -37,8 +37,9 @@ def narx(
     """Choose at most `terms` products an output, of up to `degree` factors, and fit their coefficients.
 
     The factors are the outputs at the lags 1 to `na`, and `nb` lags of the inputs from `nk` on. By default,
-    linear terms reach 10 lags and products 4. Terms and coefficients are those that predict best, unless
-    others give a clearly better free run; in open loop the free run on the data is always stable.
+    the dead time is found, and from there linear terms reach 10 lags and products 4. Terms and coefficients
+    are those that predict best, unless others give a clearly better free run; in open loop the free run on
+    the data is always stable.
 
     >>> u, y = np.random.default_rng(0).uniform(-1, 1, 300), np.zeros(300)
     >>> for k in range(1, 300):
@@ -48,19 +49,22 @@ def narx(
     """
     records = prepared(data)
     na, nb = na and whole(na, "na", 0, 200), None if nb is None else whole(nb, "nb", 1, 200)
-    delays = onsets(Records(records.parts)) if nk is None else [whole(nk, "nk", 0)] * len(records.u)
-    shortest = min(map(len, records.parts))
+    centres, loop = far_from_zero(np.vstack([records.y, records.u])), feedback(records.parts)
+    signals, sample = (
+        Signals(records, centres),
+        Signals(records.sample(CHOSEN_ON // len(records.y) ** 2), centres),
+    )
+    if nk is None:
+        delays = dead_times(sample, onsets(Records(records.parts)))
+    else:
+        delays = [whole(nk, "nk", 0)] * len(records.u)
     offered = candidates(len(records.y), delays, len(records), na, nb, whole(degree, "degree", 1, 7))
-    if shortest < (needed := max(lag for term in offered for _, lag in term) + 10):
+    shortest, needed = min(map(len, records.parts)), max(lag for term in offered for _, lag in term) + 10
+    if shortest < needed:
         raise InputError(
             f"An experiment has {shortest} samples, and these lags need {needed}; give more data."
         )
     most = min(whole(terms, "terms", 1, 500), max(len(records) // 8, 2))
-    centres, loop = far_from_zero(np.vstack([records.y, records.u])), feedback(records.parts)
-    sample, signals = (
-        Signals(records.sample(CHOSEN_ON // len(records.y) ** 2), centres),
-        Signals(records, centres),
-    )
     with np.errstate(all="ignore"):
         models = predictors(sample, offered, most)
         best = None if loop else runner(sample, offered, most, models)
@@ -75,10 +79,8 @@ def _fitted(signals: Signals, model: Narx, start: Array | None, centres: Array, 
     """By the free run from the coefficients `start`; without them, by the one-step prediction."""
     records, first = signals.records, signals.records.data[0]
     if start is None:
-        estimate, how = (
-            signals.one_step(model),
-            "The coefficients minimise the error of a one-step prediction.",
-        )
+        estimate = signals.one_step(model)
+        how = "The coefficients minimise the error of a one-step prediction."
     else:
         run = FreeRun(signals, model)
         estimate = run.minimised(run.completed(start), max(0.1 / len(records), 1e-5), 100, coloured=True)

@@ -19,6 +19,8 @@ WORTH = 0.04  # share of the mean square by which a free run must beat that of t
 _LEAST_GAIN = 2e-3  # share of the mean square that a term must remove, however long the record
 _STRESS = 1.2  # times the input's swing at which a model that is tuned for its free run must still be stable
 _ROUNDS = 10
+_LOOKED_AT = 20  # lags, for a dead time
+_SHARP = 100.0  # χ²
 
 
 class Run(NamedTuple):
@@ -31,6 +33,39 @@ class Run(NamedTuple):
     def loss(self, signals: Signals) -> float:
         """The log of the mean square error, averaged over the outputs."""
         return float(np.log(np.nanmean(self.errors**2, axis=0) + (1e-7 * signals.spread) ** 2).mean())
+
+
+def dead_times(signals: Signals, earliest: Sequence[int]) -> list[int]:
+    """For each input, the lag just before it clearly sets in, or the `earliest` where that is not sharp.
+
+    Products reach only a few lags, so they have to begin at the right one.
+    """
+    p, count = signals.outputs, len(signals.records) // (10 * (signals.outputs + 2 * signals.inputs))
+    lags = min(_LOOKED_AT, count, min(one.shape[1] for one in signals.parts) // 2 - max(earliest))
+    if lags < 4:
+        return list(earliest)
+    past: list[Term] = [(), *(((i, lag),) for i in range(p) for lag in range(1, min(lags, 6)))]
+    driving = [
+        ((p + j, first + lag),) * power
+        for j, first in enumerate(earliest)
+        for lag in reversed(range(lags))
+        for power in (1, 2)
+    ]
+    values = np.vstack(signals.regressors(past + driving, max(earliest) + lags))
+    square = values @ values.T
+    size = np.sqrt(square.diagonal()) + np.finfo(float).tiny
+    square = square / np.outer(size, size) + 1e-11 * np.eye(len(size))
+    found, places = [], np.arange(len(size) - p)
+    for j, first in enumerate(earliest):
+        own = places[len(past) + 2 * lags * j :][: 2 * lags]
+        order = np.r_[np.delete(places, own), own, len(places) : len(size)]
+        shares = np.linalg.cholesky(square[np.ix_(order, order)])[-p:] ** 2
+        gains = values.shape[1] * shares[:, -p - 2 * lags : -p] / shares[:, -p:].sum(axis=1, keepdims=True)
+        lost = np.cumsum(gains.max(axis=0)[::-1])[1::2]  # the χ² of leaving out the lags up to each
+        onset = int(np.argmax(lost > 4 * p * np.arange(1, lags + 1) + 20))
+        sharp = lost[min(onset + 1, lags - 1)] - lost[max(onset - 1, 0)] > _SHARP
+        found.append(first + max(onset - 1, 0) * bool(sharp))
+    return found
 
 
 def predictors(signals: Signals, terms: Sequence[Term], most: int) -> list[Narx]:

@@ -109,10 +109,8 @@ class FreeRun:
     def minimised(
         self, unknowns: Array, tolerance: float, iterations: int, coloured: bool = False
     ) -> Estimate:
-        terms, places = (
-            [term for _, term in self.model.terms],
-            [(i, j) for j, (i, _) in enumerate(self.model.terms)],
-        )
+        terms = [term for _, term in self.model.terms]
+        places = [(i, j) for j, (i, _) in enumerate(self.model.terms)]
         return solve(
             self.residuals,
             lambda _: np.moveaxis(self.sensitivities(terms, places), 0, 2),

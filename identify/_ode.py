@@ -15,8 +15,8 @@ from siggen.core.waveform import Hold
 from siggen.identify._dynamic import Experiments, experiments
 from siggen.identify._feedback import feedback
 from siggen.identify._fit import findings
-from siggen.identify._ode_choices import chosen, from_rest, rests
-from siggen.identify._ode_diagnosis import combinations, estimated, remarks
+from siggen.identify._ode_choices import among_rivals, chosen, from_rest, rests
+from siggen.identify._ode_diagnosis import combinations, estimated, remarks, twin
 from siggen.identify._ode_fit import OdeFit
 from siggen.identify._ode_problem import Point, Problem
 from siggen.identify._ode_search import Search
@@ -61,6 +61,9 @@ def ode(
     records = _checked(data, model)
     choice(initial, "initial", ("auto", "rest", "free"))
     choice(criterion, "criterion", ("auto", "simulation", "prediction"))
+    if offset not in (None, True, False):
+        raise InputError(f"offset is {offset!r}; give True or False, or leave it out.")
+    seed = None if seed is None else whole(seed, "seed", 0)
     options: dict[str, Any] = {"delay": list(delay) if isinstance(delay, tuple) else delay, "offset": offset}
     options |= {"initial": initial, "criterion": criterion, "starts": starts, "seed": seed}
     stepping = np.mean([np.mean(np.diff(one.u, axis=0) == 0) for one in records]) > 0.3
@@ -106,13 +109,13 @@ def _optimum(search: Search, first: Point | None, options: dict[str, Any]) -> Sh
     if first is not None:
         search.follow(first, len(search.lengths) - 1)
     starts, offset_open = options["starts"], options["offset"] is None
-    least, most = (2, MOST_STARTS) if starts is None else (whole(starts, "starts"),) * 2
+    least, most = (1, MOST_STARTS) if starts is None else (whole(starts, "starts"),) * 2
     stage = _found(search.run(min(least, 2), min(most, 2)) or search.run(least, most))
     stage = chosen(stage, search, offset_open)
     search.resume(stage)
     best = _found(search.run(least, most))
     stage = chosen(best, search, offset_open) if best.score < stage.score - 1 else best
-    return from_rest(stage, search, options["initial"])
+    return among_rivals(from_rest(stage, search, options["initial"]), search)
 
 
 def _result(stage: Shooting, search: Search, loop: bool, options: dict[str, Any]) -> OdeFit:
@@ -128,7 +131,8 @@ def _result(stage: Shooting, search: Search, loop: bool, options: dict[str, Any]
             f"({problem.track.spread[0]:.3g}); check the equations, the ranges, the units and the channels."
         )
     joined = combinations(stage, estimate)
-    found = findings(estimate, problem.names, remarks(stage, search, estimate, joined))
+    other = twin(stage, search, estimate)
+    found = findings(estimate, problem.names, remarks(stage, search, estimate, joined, other))
     states = stage.best.found.states
     return OdeFit(
         family="ode",
@@ -148,6 +152,7 @@ def _result(stage: Shooting, search: Search, loop: bool, options: dict[str, Any]
         at_rest=problem.at_rest,
         at_bound=tuple(name for name, at in zip(problem.names, estimate.at_bound, strict=False) if at),
         combinations={formula: [value, std] for formula, value, std in joined},
+        twin=other,
         gain=problem.gain,
         whitener=point.whitener,
         spread=problem.track.spread,
@@ -191,6 +196,9 @@ def _checked(data: Experiments, model: Model) -> tuple[Data, ...]:
             f"{np.sum(seen)} measured values ({np.min(seen)} of the scarcest output) are too few for "
             f"{len(model.names)} parameters and the initial states; give more than {needed}."
         )
+    y = np.vstack([one.y for one in records])
+    if (np.nanmin(y, axis=0) == np.nanmax(y, axis=0)).all():
+        raise FitError("The output never changes, so there is nothing to fit; check the channel.")
     return records
 
 

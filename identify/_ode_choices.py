@@ -12,7 +12,8 @@ import numpy as np
 from siggen.core.data import Data
 from siggen.core.errors import ModelError
 from siggen.core.waveform import HOLDS
-from siggen.identify._ode_search import Search, clean
+from siggen.identify._ode_problem import Point
+from siggen.identify._ode_search import Search, alike, clean
 from siggen.identify._ode_shooting import Shooting
 from siggen.identify._ode_track import Track
 from siggen.identify._residuals import chi_square_tail
@@ -21,6 +22,7 @@ from siggen.models._ode import Equations, Model
 from siggen.models._simulate import simulate
 
 _OFFSET = 4.0  # standard errors from zero at which an offset is taken to be there
+_TWIN = 6.0  # in χ²: the data cannot rule out an optimum that is worse by less
 _REST = 0.005  # the share of runs from rest that are taken not to be
 
 
@@ -41,7 +43,8 @@ def chosen(stage: Shooting, search: Search, offset_open: bool) -> Shooting:
     track = stage.problem.track
     if any(data.hold is None for data in track.experiments) and stage.problem.model.equations.rate is None:
         tracks = (Track(track.experiments, hold, track.resting) for hold in HOLDS if hold != track.hold)
-        stage = min([stage, *(_again(stage, search, track=other) for other in tracks)], key=_score)
+        rival = min((_again(stage, search, track=other) for other in tracks), key=_score)
+        stage = rival if _score(rival) < _score(stage) - alike(stage) else stage
     return _offset_if_shown(stage, search) if offset_open else stage
 
 
@@ -66,6 +69,14 @@ def from_rest(stage: Shooting, search: Search, initial: str) -> Shooting:
         for data in track.experiments
     ]
     return _again(stage, search, track=Track(later, track.hold, track.resting))
+
+
+def among_rivals(stage: Shooting, search: Search) -> Shooting:
+    """The best of `stage` and the search's rivals, on the terms of `stage`. Those as good stay its rivals."""
+    points = [replace(stage.point, theta=point.theta, known=None) for point in search.rivals[-2:]]
+    ranked = sorted([stage, *(_again(stage, search, point) for point in points)], key=_score)
+    search.rivals = [one.point for one in ranked[1:] if _score(one) < ranked[0].score + _TWIN * alike(stage)]
+    return ranked[0]
 
 
 def _may_rest(stage: Shooting) -> bool:
@@ -122,8 +133,8 @@ def _jumps(stage: Shooting) -> bool:
     return bool((missed > 0.1 * seen + rounding).any())
 
 
-def _again(stage: Shooting, search: Search, **changes: Any) -> Shooting:
-    other = Shooting(replace(stage.problem, **changes), stage.segments, stage.point)
+def _again(stage: Shooting, search: Search, start: Point | None = None, **changes: Any) -> Shooting:
+    other = Shooting(replace(stage.problem, **changes), stage.segments, start or stage.point)
     other.balance()
     try:
         return search.improved(other)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from fractions import Fraction
 
 import numpy as np
+from numpy.typing import NDArray
 
 from siggen.core.checks import Array
 from siggen.core.errors import FitError, ModelError
@@ -34,6 +35,9 @@ def estimated(stage: Shooting) -> Estimate:
     converged = converged or (1 - left) * stage.worth < 1
     states = 0 if stage.problem.at_rest else stage.best.nodes.size
     spare = (samples - found.dimension) / max(samples - found.dimension - states, 1) / left
+    # Where the noise is slow, each unknown takes up `inflation` samples' worth of it, and its level is itself
+    # uncertain. Without this, 95% intervals hold the truth 88% of the time when the noise has a pole at 0.97.
+    spare *= 1 + 2 * (found.dimension + states + 2) * max(found.inflation - 1, 0) / samples
     slope = axes.slope(z)
     return replace(
         found,
@@ -103,16 +107,35 @@ def _sum(terms: list[tuple[str, float, Fraction]]) -> tuple[str, float]:
     return text[3:], float(sum(at * float(weight) for _, at, weight in terms))
 
 
+def twin(stage: Shooting, search: Search, estimate: Estimate) -> dict[str, float]:
+    """The parameters at another optimum that is about as good, if they lie far outside their intervals."""
+    names = stage.problem.model.names
+    here, std = estimate.theta[: len(names)], np.sqrt(estimate.covariance.diagonal()[: len(names)])
+    for rival in search.rivals:
+        if (far := np.abs(rival.theta - here) > 4 * std + 1e-3 * np.abs(here)).any():
+            return {names[i]: float(rival.theta[i]) for i in np.flatnonzero(far)}
+    return {}
+
+
 def remarks(
-    stage: Shooting, search: Search, estimate: Estimate, joined: list[tuple[str, float, float]]
+    stage: Shooting,
+    search: Search,
+    estimate: Estimate,
+    joined: list[tuple[str, float, float]],
+    other: dict[str, float],
 ) -> tuple[str, ...]:
     """What the fit chose, and what it could not settle."""
-    problem, track = stage.problem, stage.problem.track
+    problem, track, records = stage.problem, stage.problem.track, search.problem.track.experiments
     said = []
-    if any(data.hold is None for data in track.experiments) and problem.model.equations.rate is None:
+    if any(data.hold is None for data in records) and problem.model.equations.rate is None:
         said.append(f"The input fits best as {_HOLDS[track.hold]} between samples (hold={track.hold!r}).")
-    if missing := int(np.isnan(track.y).sum()):
+    if missing := sum(int(np.isnan(data.y).sum()) for data in records):
         said.append(f"{missing} missing output values are left out.")
+    if (spikes := _spikes(stage)).any():
+        said.append(
+            f"{spikes.sum()} spikes, the first at sample {spikes.argmax()}, make up most of the error; "
+            "set them to NaN if they are faults."
+        )
     if not problem.at_rest:
         said.append("The initial state is estimated, and not taken to be rest.")
     if problem.offset:
@@ -131,4 +154,16 @@ def remarks(
     for formula, value, error in joined:
         kind = "sum" if " " in formula else "ratio" if "/" in formula else "product"
         said.append(f"Only the {kind} {formula} can be identified: {value:.6g} ± {error:.2g}.")
+    if other:
+        values = ", ".join(f"{name} = {value:.4g}" for name, value in other.items())
+        said.append(f"A second optimum fits as well: {values}. Narrow the ranges to the one that you mean.")
     return tuple(said)
+
+
+def _spikes(stage: Shooting) -> NDArray[np.bool_]:
+    """The samples whose residuals are huge, if those are few and hold most of an output's sum of squares."""
+    squares = np.nan_to_num(stage.residuals**2)
+    usual = np.nanmedian(stage.residuals**2, axis=0) + (1e-4 * stage.problem.track.spread) ** 2
+    huge = squares > 400 * usual
+    matter = ((squares * huge).sum(axis=0) > squares.sum(axis=0) / 2) & (huge.mean(axis=0) < 0.02)
+    return (huge & matter).any(axis=1)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -22,7 +22,7 @@ from siggen.identify._ode_errors import Errors
 from siggen.identify._ode_problem import Point, Problem
 from siggen.identify._ode_shooting import Shooting
 from siggen.identify._ode_track import Segments, Track
-from siggen.identify._residuals import ResidualTests, chi_square_tail, examine
+from siggen.identify._residuals import LEVEL, ResidualTests, chi_square_tail, examine
 from siggen.identify._validation import EXAMINED, Validation
 from siggen.models._recursion import convolve
 from siggen.models._simulate import integrate
@@ -38,8 +38,9 @@ class OdeFit(DynamicFit):
 
     `hold` is the input between samples where the data do not say. `initial_states` has a row for each
     experiment. `at_bound` names the parameters that ended on a bound. `combinations` maps a formula such as
-    ``"a·b"`` to its value and standard error, where the data determine it and not its parts. `gain` and
-    `whitener` are the predictor of a fit by prediction error.
+    ``"a·b"`` to its value and standard error, where the data determine it and not its parts. `twin` holds the
+    parameters that differ at a second optimum, if one is as good. `gain` and `whitener` are the predictor of
+    a fit by prediction error. `typical` holds five states that the plant went through.
     """
 
     equations: str
@@ -50,6 +51,7 @@ class OdeFit(DynamicFit):
     at_rest: bool
     at_bound: tuple[str, ...]
     combinations: Mapping[str, list[float]]
+    twin: Mapping[str, float] = field(default_factory=dict)
     gain: Array | None
     whitener: Array
     spread: Array
@@ -80,7 +82,8 @@ class OdeFit(DynamicFit):
     def tests(self) -> ResidualTests | None:
         if self.errors is None:
             return None
-        return examine(*self._examined(), self.inputs, self.outputs, self._noise_order(), self.under_feedback)
+        names, order = (self.inputs, self.outputs), self._noise_order()
+        return examine(*self._signals(), *names, order, self.under_feedback, lambda: self._slopes)
 
     @cached_property
     def misfit(self) -> float:
@@ -91,11 +94,16 @@ class OdeFit(DynamicFit):
         """
         if not self.tests or self.tests.exact:
             return 1.0 if self.tests else math.nan
-        errors, u, y = self._examined()
+        errors, u, y = self._signals()
         signals = np.hstack([u, y - errors])
         ends = np.cumsum([min(len(one), EXAMINED) for one in self.data])
         errors[ends - 1] = np.nan  # no lag reaches into another experiment
-        values = [*self.tests.independence.ravel(), *(misfit(column, signals) for column in errors.T)]
+        values = self.tests.independence.ravel().tolist()
+        for i, column in enumerate(errors.T):
+            value = misfit(column, signals)
+            if value < LEVEL and not self.tests.white:
+                value = misfit(column, signals, [slope[:, i] for slope in self._slopes])
+            values.append(value)
         return min(1.0, len(values) * float(np.fmin.reduce(values)))
 
     @property
@@ -105,7 +113,9 @@ class OdeFit(DynamicFit):
 
     @property
     def intervals_hold(self) -> bool:
-        return super().intervals_hold and not (self.rejected or self.at_bound)
+        return super().intervals_hold and not (
+            self.rejected or self.at_bound or self.twin or self.unidentified
+        )
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
@@ -148,13 +158,22 @@ class OdeFit(DynamicFit):
     def _restore(cls, values: dict[str, Any], model: Any) -> Self:
         return cls(**values, model=model)
 
-    def _examined(self) -> tuple[Array, Array, Array]:
-        """The errors, inputs and outputs that the tests look at."""
+    def _examined(self, rows: Array) -> Array:
+        """Of `rows` for all experiments in turn, those that the tests look at."""
+        parts = np.split(rows, np.cumsum([len(one) for one in self.data]))
+        return np.concatenate([part[:EXAMINED] for part in parts])
+
+    def _signals(self) -> tuple[Array, Array, Array]:
+        """The errors, inputs and outputs that are examined."""
         assert self.errors is not None
-        errors = np.split(self.errors, np.cumsum([len(one) for one in self.data])[:-1])
-        groups = errors, [one.u for one in self.data], [one.y for one in self.data]
-        e, u, y = (np.vstack([part[:EXAMINED] for part in group]) for group in groups)
-        return e, u, y
+        u, y = np.vstack([one.u for one in self.data]), np.vstack([one.y for one in self.data])
+        return self._examined(self.errors), self._examined(u), self._examined(y)
+
+    @cached_property
+    def _slopes(self) -> list[Array]:
+        """How those errors change with each parameter."""
+        jacobian = self._examined(self._optimum().jacobian(damped=False)[..., : len(self.names)])
+        return [slope for slope in np.moveaxis(jacobian, 2, 0) if slope.any()]
 
     def _noise_order(self) -> int:
         return len(self.whitener.T)

@@ -21,6 +21,8 @@ UNSTABLE = 100.0  # a segment that magnifies its first state more is too long to
 _STAGE_SAMPLES = 4096
 _SCREENED = 12
 _QUIET = 0.1  # of the output's spread
+_TELLING = 200  # samples
+_NEARLY = 20.0  # in χ²
 _MOST_COST = 1024  # explicit steps a sample that a start may need
 _MOST_WORK = 3e8  # after which no further start is made, in units of about 20 ns
 
@@ -31,7 +33,8 @@ class Search:
     def __init__(self, problem: Problem, predicting: bool, seed: int | None) -> None:
         self.problem, self.predicting, self.rng = problem, predicting, np.random.default_rng(seed)
         self.best: Shooting | None = None
-        self.starts = self.hits = 0
+        self.starts = self.hits = self.probes = 0
+        self.rivals: list[Point] = []  # other optima that are nearly as good as the best
         self.work = 0.0
         self.telling = False  # whether two starts met on the shortest segments already
         self.visited: list[tuple[int, Array, float]] = []
@@ -44,9 +47,13 @@ class Search:
     def run(self, least: int, most: int) -> Shooting | None:
         """Start at least `least` times in all, and at most `most`; fewer if the optimum is beyond doubt."""
         entries = max(1, sum(length <= _STAGE_SAMPLES for length in self.lengths))
-        while self.starts < most and (self.starts < least or not self._enough()):
+        while self.starts < most:
             report("Fitting the equations", self.starts / most)
-            if self.best and self.starts >= max(8, 2 * self.hits) and self.starts % 3 == 2:  # a rough cost
+            if self.best and self.probes < 2 < most and clean(self.best):
+                self.follow(self._probe(self.best), entries - 1)
+            elif self.starts >= least and self._enough():
+                break
+            elif self.best and self.starts >= max(8, 2 * self.hits) and self.starts % 3 == 2:  # a rough cost
                 z = self.best.best.z + 0.1 * self.rng.normal(size=len(self.best.best.z))
                 near = self.best.problem.unpack(z)
                 self.follow(replace(self.best.point, theta=near.theta), len(self.lengths) - 1)
@@ -74,7 +81,7 @@ class Search:
                 point, z = stage.point, stage.best.z
                 for seen, other, score in self.visited:
                     if seen == length and np.abs(z - other).max() < 2e-3:
-                        self.hits += bool(self.best and score <= self.best.score + _alike(self.best))
+                        self.hits += bool(self.best and score <= self.best.score + alike(self.best))
                         self.telling |= length == self.lengths[0]
                         return
                 path.append((length, z))
@@ -98,10 +105,32 @@ class Search:
             # A prediction error is always the smaller, so both are whitened, and the free run wins a draw.
             handicap = (20 + 0.1 * stage.counts.sum()) * (1 if stage.problem.gain is None else -1)
             gain = _whitened_score(self.best) - _whitened_score(stage) + handicap
-        alike = _alike(self.best)
-        self.hits = 1 if gain > alike else self.hits + (gain > -alike)
+        step = alike(self.best)
+        self.hits = 1 if gain > step else self.hits + (gain > -step)
+        if gain > _NEARLY * step:
+            self.rivals = []
+        elif gain > -_NEARLY * step and np.abs(self._place(stage) - self._place(self.best)).max() > 0.02:
+            self.rivals.append((self.best if gain > 0 else stage).point)
         if gain > 0:
             self.best = stage
+
+    def _place(self, stage: Shooting) -> Array:
+        return stage.best.z[: len(self.problem.model.names)]
+
+    def _probe(self, stage: Shooting) -> Point:
+        """Near one end, and next time the other, of the line through `stage` that the data resist least.
+
+        That is where an optimum has its twin, as when two time constants in series change places.
+        """
+        z, side = self._place(stage), (-1) ** self.probes
+        self.probes += 1
+        stage.at(stage.best.z)
+        slopes = stage.jacobian()[..., : len(z)].reshape(-1, len(z))
+        line = np.linalg.eigh(np.nan_to_num(slopes.T @ slopes))[1][:, 0]
+        line *= side / line[np.abs(line).argmax()]
+        room = max(0.48 - side * (z[np.abs(line).argmax()] - 1.5), 0)
+        far = np.r_[z + room * line, stage.best.z[len(z) :]]
+        return replace(stage.point, theta=stage.problem.unpack(far).theta)
 
     def _stage(self, point: Point, length: int) -> Shooting:
         track = self.problem.track
@@ -136,9 +165,10 @@ class Search:
         if self.best is None:
             return False
         if clean(self.best):
-            # In strong noise a wrong optimum, too, may leave residuals that pass for white.
-            sure = self.telling or (self.best.noise < _QUIET * self.problem.track.spread).all()
-            return self.hits >= (2 if sure else 6) or self.starts >= 8
+            # In strong noise or on a short record, a wrong optimum too may leave residuals that look white.
+            quiet = (self.best.noise < _QUIET * self.problem.track.spread).all()
+            sure = quiet and self.best.counts.min() >= _TELLING
+            return self.hits >= (1 if sure else 2 if self.telling else 6) or self.starts >= 8
         return self.starts >= 8 and self.hits >= min(self.starts - 1, self.starts / 2 + 2)
 
     def _fresh(self) -> Iterator[Point]:
@@ -174,7 +204,7 @@ class Search:
 
 
 def clean(stage: Shooting) -> bool:
-    """Whether the residuals are white, or rounding error: then no other optimum can be much better."""
+    """Whether the residuals are white, or rounding error: then no other optimum is far better."""
     for residuals, noise, spread in zip(
         stage.residuals.T, stage.noise, stage.problem.track.spread, strict=True
     ):
@@ -186,7 +216,7 @@ def clean(stage: Shooting) -> bool:
     return True
 
 
-def _alike(stage: Shooting) -> float:
+def alike(stage: Shooting) -> float:
     """The change of the score that a step of one standard error makes."""
     return float(stage.counts.sum() / stage.worth)
 

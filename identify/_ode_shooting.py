@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from siggen.core.checks import Array
+from siggen.core.errors import FitError
 from siggen.identify._descent import Descent
 from siggen.identify._estimate import Estimate, regress
 from siggen.identify._ode_errors import Errors, Linearised
@@ -173,7 +174,9 @@ class Shooting:
     def linearised(self, columns: Index | slice = slice(None), coloured: bool = True) -> Estimate:
         """The Gauss-Newton step from the best point in these coordinates, with its covariance."""
         residuals = np.where(self.errors.seen, self.at(self.best.z), np.nan)
-        return regress(self.jacobian(damped=False)[..., columns], residuals, coloured=coloured, rank=_RANK)
+        if not (jacobian := self.jacobian(damped=False)[..., columns]).any():
+            raise FitError("No parameter changes the output here; check that the input drives the plant.")
+        return regress(jacobian, residuals, coloured=coloured, rank=_RANK)
 
     def jacobian(self, damped: bool = True) -> Array:
         """∂ŷ/∂z where `at` was last called, less what the first states can take up: (samples, outputs, z)."""

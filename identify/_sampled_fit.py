@@ -1,7 +1,8 @@
 """What the nonlinear black boxes share: records on an even grid, and a start that a warm-up determines."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -42,6 +43,14 @@ class SampledFit(DynamicFit):
     def _ahead(self, data: Data, steps: int, warmup: int) -> Array:
         return self._free_run(data, warmup)
 
+    def _at(self, theta: Array) -> Self:
+        return replace(self, theta=theta)
+
+    def _neighbours(self) -> Iterable[Self]:
+        steps = 1e-3 * np.sqrt(self.covariance.diagonal())
+        moves = () if self.white else np.diag(np.where(np.isfinite(steps), steps, 0.0))
+        return (self._at(self.theta + move) for move in moves if move.any())
+
     def _simulate(self, data: Data, warmup: int) -> Array:
         grid = self._on_grid(data)
         with np.errstate(all="ignore"):
@@ -64,12 +73,10 @@ class SampledFit(DynamicFit):
         residuals: Callable[[Array], Array], jacobian: Callable[[Array], Array], guess: Array
     ) -> Array:
         """The initial state that fits a warm-up best; `guess` where the warm-up does not show it."""
+        if not len(guess):
+            return guess
         try:
             near = Criterion(regularize=1e-10, centre=guess)
-            return (
-                solve(residuals, jacobian, guess, near, tolerance=1e-6, iterations=20).theta
-                if len(guess)
-                else guess
-            )
+            return solve(residuals, jacobian, guess, near, tolerance=1e-6, iterations=20).theta
         except (FitError, InputError):  # the run diverges within the warm-up, or no output in it is measured
             return guess

@@ -30,7 +30,10 @@ def trial(name, seed, colour=0.0, widen=1.0):
     y = models.simulate(model, truth, u, rate).y[:, 0] + NOISE * noise
     bounds = model.prior.low / widen, model.prior.high * widen
     try:
-        fit = identify.ode(Data(u, y, rate, "zoh"), model.fix(**dict(zip(model.names, zip(*bounds, strict=True), strict=True))))
+        fit = identify.ode(
+            Data(u, y, rate, "zoh"),
+            model.fix(**dict(zip(model.names, zip(*bounds, strict=True), strict=True))),
+        )
     except FitError:
         return False, [False] * len(truth), False
 
@@ -40,7 +43,9 @@ def trial(name, seed, colour=0.0, widen=1.0):
     least = 2 * least_squares(errors, truth, bounds=bounds, x_scale=truth, diff_step=1e-5, ftol=1e-5).cost
     reached = np.sum((fit.residuals(fit.data[0]) / NOISE) ** 2)
     intervals = fit.intervals()
-    covered = [intervals[key][0] <= value <= intervals[key][1] for key, value in zip(model.names, truth, strict=True)]
+    covered = [
+        intervals[key][0] <= value <= intervals[key][1] for key, value in zip(model.names, truth, strict=True)
+    ]
     return reached <= least + 1, covered, fit.rejected
 
 
@@ -58,8 +63,18 @@ if __name__ == "__main__":
     parser.add_argument("plants", nargs="*", default=models.PLANTS)
     parser.add_argument("--truths", type=int, default=50)
     parser.add_argument("--colour", type=float, default=0.0, help="the pole of the noise")
-    parser.add_argument("--widen", type=float, default=1.0, help="the factor by which each range grows at each end")
+    parser.add_argument(
+        "--widen", type=float, default=1.0, help="the factor by which each range grows at each end"
+    )
     results = study(**vars(parser.parse_args()))
-    rows = [[name, str(found), f"{covered.mean():.1%}", str(rejected)] for name, (found, covered, rejected) in results.items()]
+    rows = [
+        [name, str(found), f"{covered.mean():.1%}", str(rejected)]
+        for name, (found, covered, rejected) in results.items()
+    ]
     pooled = np.concatenate([covered for _, covered, _ in results.values()])
-    print(table(["plant", "optima found", "coverage", "rejected"], [*rows, ["pooled", "", f"{pooled.mean():.1%}", ""]]))
+    print(
+        table(
+            ["plant", "optima found", "coverage", "rejected"],
+            [*rows, ["pooled", "", f"{pooled.mean():.1%}", ""]],
+        )
+    )

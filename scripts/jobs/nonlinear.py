@@ -1,4 +1,4 @@
-"""ODE fits and nonlinear black boxes. Every peer gets the help that it needs: a start, the lags, the orders."""
+"""ODE fits and nonlinear black boxes. A peer gets the help that it needs: a start, the lags, the orders."""
 
 import itertools
 
@@ -50,7 +50,7 @@ def scipy_run(u, p):
 
 
 def duffing_record(size, ripple=0.2):
-    """Steps of 25 samples or more. With a `ripple`, the input moves at every sample, as a designed one does."""
+    """Steps of 25 samples or more. With a `ripple`, it moves at every sample, as a designed input does."""
     rng, x, clean = np.random.default_rng(0), np.zeros(2), []
     u = (1 - ripple) * np.repeat(rng.choice([-1.0, 1.0], size // 25), 25) + rng.uniform(-ripple, ripple, size)
     for value in u:

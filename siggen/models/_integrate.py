@@ -3,6 +3,7 @@
 `advance` is plain JAX, so sensitivities are its derivatives: design, simulation and fitting share it.
 """
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -60,7 +61,7 @@ def advance(
     h, method = 1 / scheme.substeps, _rosenbrock.step if scheme.implicit else _runge_kutta
 
     def slope(s: Any, x: Any) -> Any:
-        return dt * equations.derivative(x, drive(s, x), theta, t + s * dt)
+        return dt * _traced(equations)(x, drive(s, x), theta, t + s * dt)
 
     if isinstance(scheme.substeps, int) and scheme.substeps == 1:
         end = method(slope, 0.0, h, x)
@@ -69,6 +70,12 @@ def advance(
     if scheme.implicit:
         return end * jnp.where(_rosenbrock.misses_ringing(slope, h, x), jnp.nan, 1.0)
     return end
+
+
+@functools.lru_cache(maxsize=64)
+def _traced(equations: Equations) -> Callable[..., Any]:
+    """dx/dt, which is then traced and differentiated once for all the stages of a step."""
+    return jax.jit(equations.derivative)
 
 
 def _runge_kutta(slope: Callable[[Any, Any], Any], s: Any, h: Any, x: Any) -> Any:

@@ -92,7 +92,7 @@ class Equations:
             raise ModelError(
                 f"The model's {role}(x, u, p, t) fails with {type(error).__name__}: "
                 f"{str(error).partition(chr(10))[0].rstrip('.')}. "
-                "Write it with jax.numpy, and with jnp.where in place of if."
+                "Write it with jax.numpy, with jnp.where in place of if, and with u[0] for a single input."
             ) from error
         if len(shape) != 1:
             raise ModelError(f"The model's {role} returns shape {shape}; return a vector.")
@@ -112,8 +112,13 @@ class Model:
         rate: float | None,
         units: Mapping[str, str] | None,
     ) -> None:
+        if not isinstance(params, Mapping):
+            raise ModelError(f"params is {params!r}; give a dict of ranges, such as {{'k': (1, 10)}}.")
         self.units = {choice(name, "parameter", params): str(unit) for name, unit in (units or {}).items()}
-        start = np.array(x0, dtype=float, ndmin=1)
+        try:
+            start = np.array(x0, dtype=float, ndmin=1)
+        except (TypeError, ValueError):
+            start = np.empty(0)
         if start.ndim != 1 or not start.size or not np.isfinite(start).all():
             raise ModelError(f"x0 is {x0!r}; give one finite number a state.")
         self.params = {name: _belief(name, given) for name, given in params.items()}

@@ -62,29 +62,31 @@ def sweep(
     """Integrate with a given scheme. With a `gain`, a measurement moves the state by gain·(measured − y)."""
     n, outputs, total = len(equations.x0), equations.outputs, len(intervals.clock)
     tangents = (len(theta) + n) * derivatives
-    run = _compiled(equations, derivatives)
+    run = _compiled(equations, derivatives, scheme.implicit)
     # Every array that crosses into compiled code costs as much as a hundred steps, so they travel packed.
-    given = np.concatenate([theta, np.zeros(n * outputs) if gain is None else gain.ravel()])
+    gains = np.zeros(n * outputs) if gain is None else gain.ravel()
+    given = np.concatenate([[0, scheme.substeps], theta, gains])
     parts = intervals.clock, intervals.measured, intervals.restart, intervals.drive.reshape(total, -1)
     block, carry = np.zeros((BLOCK, sum(part.shape[1] for part in parts))), np.zeros((1 + tangents, n))
     ends = list(accumulate([outputs, n, outputs * tangents, n * n * derivatives]))
     rows = np.empty((total, ends[-1]))
     for first in range(0, total, BLOCK):
-        count = min(BLOCK, total - first)
+        given[0] = count = min(BLOCK, total - first)
         np.concatenate([part[first : first + count] for part in parts], axis=1, out=block[:count])
-        carry, found = run(given, carry, block, count, scheme)
+        carry, found = run(given, carry, block)
         rows[first : first + count] = found[:count]
     y, x, dy, flow = (rows[:, a:b] for a, b in pairwise([0, *ends]))
     return Sweep(y, x, dy.reshape(total, outputs, tangents), flow.reshape(total, n, n * derivatives))
 
 
 @functools.lru_cache(maxsize=64)
-def _compiled(equations: Equations, derivatives: bool) -> Callable[..., Any]:
+def _compiled(equations: Equations, derivatives: bool, implicit: bool) -> Callable[..., Any]:
     n, d, outputs = len(equations.x0), len(equations.names), equations.outputs
     seeds = np.eye(d + n)[: (d + n) * derivatives]
 
-    def run(given: Any, carry: Any, block: Any, count: Any, scheme: Scheme) -> Any:
-        theta, gain = given[:d], given[d:].reshape(n, outputs)
+    def run(given: Any, carry: Any, block: Any) -> Any:
+        count, substeps = given[:2].astype(int)
+        scheme, theta, gain = Scheme(substeps, implicit), given[2 : 2 + d], given[2 + d :].reshape(n, outputs)
 
         def interval(k: Any, loop: Any) -> Any:
             x, dx, rows = loop

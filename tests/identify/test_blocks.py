@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.interpolate import CubicSpline
 from scipy.signal import butter, lfilter
 
 from siggen import Data, identify
@@ -89,6 +90,15 @@ def test_the_derivatives_match_differences(seed, sides):
     at, move = np.r_[model.values, rng.normal(size=model.states)], rng.normal(size=size + model.states)
     more, less = (model.with_values(x[:size]).run(u, x[size:]) for x in (at + 1e-7 * move, at - 1e-7 * move))
     np.testing.assert_allclose(move @ model.slopes(u, at[size:]), (more - less) / 2e-7, atol=1e-4, rtol=1e-5)
+
+
+@given(st.integers(3, 30), st.integers(0, 999))
+def test_the_curve_is_scipys_spline_and_straight_beyond(nodes, seed):
+    rng = np.random.default_rng(seed)
+    model, v = Blocks(None, rng.normal(size=nodes), None, (-1, 2)), rng.uniform(-2, 3, 50)
+    spline, inside = CubicSpline(np.linspace(-1, 2, nodes), model.g), v.clip(-1, 2)
+    np.testing.assert_allclose(model.curve(v), spline(inside) + (v - inside) * spline(inside, 1), atol=1e-9)
+    np.testing.assert_allclose(model.curve(v, slope=True), spline(inside, 1), atol=1e-9)
 
 
 def test_what_cannot_show_a_curve_is_refused():

@@ -1,3 +1,5 @@
+import contextlib
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -278,6 +280,37 @@ def test_a_parameter_on_its_bound_is_flagged():
     assert fit.at_bound == ("K",)
     assert "On a bound" in str(fit)
     assert not fit.intervals_hold
+    assert fit.noise[0] == pytest.approx(np.sqrt(np.mean(fit.residuals(fit.data[0]) ** 2)), rel=0.02)
+
+
+def test_time_constants_that_may_change_places_are_a_twin():
+    def series(x, u, p, t):
+        return jnp.array([(x[1] - x[0]) / p.t1, (p.K * u[0] - x[1]) / p.t2])
+
+    model = ODE(series, [0, 0], dict.fromkeys(["K", "t1", "t2"], (0.1, 10)))
+    data = record(model, {"K": 1.5, "t1": 0.25, "t2": 4}, steps(400, 20), 10)
+    fit = identify.ode(data, model)
+    assert fit.twin == pytest.approx({"t1": fit.params["t2"], "t2": fit.params["t1"]}, rel=0.01)
+    assert "A second optimum" in str(fit)
+    assert not fit.intervals_hold
+    assert identify.ode(data, model.fix(t1=(0.1, 1))).intervals_hold
+
+
+def test_a_worse_optimum_with_white_residuals_is_left(script):
+    # Here the two tanks nearly change places, for a χ² that is larger by 13.
+    assert script("study_ode_coverage").trial("tanks", 8)[0]
+
+
+@pytest.mark.parametrize(
+    ("plants", "truths", "colour"), [(models.PLANTS, 3, 0), (["lag", "saturating"], 15, 0.9)]
+)
+def test_optima_are_found_and_intervals_cover(script, plants, truths, colour):
+    found, covered, rejected = zip(
+        *script("study_ode_coverage").study(plants, truths, colour=colour).values(), strict=True
+    )
+    assert set(found) == {truths}
+    assert np.concatenate(covered).mean() > 0.87
+    assert sum(rejected) <= 1
 
 
 def test_wrong_equations_are_rejected_and_coloured_noise_is_not():
@@ -289,10 +322,30 @@ def test_wrong_equations_are_rejected_and_coloured_noise_is_not():
     assert not identify.ode(data.replace(y=data.y + drift), DUFFING.model).rejected
 
 
+def test_right_equations_in_very_slow_noise_are_not_rejected():
+    rejected = 0
+    for seed in range(10):
+        rng = np.random.default_rng(seed)
+        u, noise = rng.uniform(-1, 1, 1000), lfilter([0.001], [1, -1.8, 0.81], rng.normal(size=1000))
+        rejected += identify.ode(Data(u, lag_exactly(u, 1.3, 0.9, 20) + noise, 20, "zoh"), LAG.model).rejected
+    assert not rejected
+
+
+def test_spikes_are_pointed_out():
+    data = record(LAG.model, LAG.truth)
+    assert "spikes" not in str(identify.ode(data, LAG.model))
+    y = data.y + 9 * np.isin(np.arange(400), [100, 250])[:, None]
+    assert "2 spikes, the first at sample 100" in str(identify.ode(data.replace(y=y), LAG.model))
+
+
 def test_a_fit_that_fails_raises():
     data = record(LAG.model, LAG.truth)
     with pytest.raises(FitError, match="further from the output"):
         identify.ode(data.replace(y=-data.y), LAG.model)
+    with pytest.raises(FitError, match="never changes"):
+        identify.ode(data.replace(y=0 * data.y), LAG.model)
+    with pytest.raises(FitError, match="input drives"):
+        identify.ode(record(LAG.model, LAG.truth, np.zeros(400)), LAG.model, initial="rest")
     with pytest.raises(FitError, match="diverges"):
         identify.ode(data[:60], ODE(lambda x, u, p, t: p.a * jnp.log(-1 - x**2), [0], {"a": (1, 2)}))
 
@@ -305,6 +358,8 @@ def test_a_fit_that_fails_raises():
         ({"initial": "zero"}, "initial"),
         ({"criterion": "oe"}, "criterion"),
         ({"starts": 0}, "starts"),
+        ({"seed": -1}, "seed"),
+        ({"offset": "no"}, "offset"),
         ({"model": "lag"}, "siggen.ODE"),
         ({"model": LAG.model.fix(K=1, tau=1)}, "no free parameter"),
         ({"data": Data(np.ones((9, 2)), np.ones(9), 1)}, "2 inputs"),
@@ -317,19 +372,35 @@ def test_bad_arguments_are_refused(change, words):
         identify.ode(**{"data": record(LAG.model, LAG.truth), "model": LAG.model, **change})
 
 
-def test_a_second_fit_compiles_nothing():
-    identify.ode(record(DUFFING.model, DUFFING.truth), DUFFING.model)
-    data, events = [record(DUFFING.model, DUFFING.truth, steps(n, seed=n)) for n in (300, 1500)], []
+@contextlib.contextmanager
+def compilations():
+    """The functions that JAX traces for compiling, whether or not their machine code is then on disk."""
+    events = []
 
-    def listen(event, _, **__):
-        events.append(event)
+    def listen(event, _, fun_name="", **__):
+        events.extend([fun_name] * ("jaxpr_to_mlir" in event))
 
     jax.monitoring.register_event_duration_secs_listener(listen)
     try:
-        str(identify.ode(data, DUFFING.model))
+        yield events
     finally:
         jax.monitoring.unregister_event_duration_listener(listen)
-    assert not [event for event in events if "backend_compile" in event]
+
+
+def test_a_first_fit_compiles_two_functions_and_later_ones_none():
+    runs = [record(DUFFING.model, DUFFING.truth, steps(100 + 37 * k, seed=k), seed=k) for k in range(30)]
+    with compilations() as first:
+        model = ODE(lambda *at: DUFFING.model.equations.f(*at), [0, 0], DUFFING.model.params)
+        fit = identify.ode(runs[5], model)
+    assert len(first) == 2
+    with compilations() as later:
+        str(identify.ode(runs[6], model.fix(k=(2, 6))))
+        for count in (2, 7, 30):
+            fit = fit.refit(runs[:count])
+            assert not fit.rejected
+        fit.validate(runs[0]).to_dict()
+    assert not later
+    assert_near(fit, DUFFING.truth, 0.02)
 
 
 def test_a_free_run_reads_only_the_warm_up():

@@ -158,7 +158,10 @@ class ByResponse:
         progress.report(f"Round {len(self.ledger.runs)}: fitting")
         data = [run.data for run in self.ledger.runs[self.first :]]
         with progress.listening(None):
-            self.fit = self.fit and self.fit.refit(data)
+            try:
+                self.fit = self.fit and self.fit.refit(data)
+            except FitError:  # the earlier model may diverge on a new round
+                self.fit = None
             self.orders = self.fit and dict(self.fit.orders)
             if not self.fit or self._errors().max() <= wanted or not self.fit.tests.uncorrelated:
                 self.fit, self.orders = identify.tf(data, feedback=False), {}

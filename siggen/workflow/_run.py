@@ -47,7 +47,7 @@ def against_truth(fit: Any, truth: dict[str, float] | None) -> str:
     rows = [
         [name, f"{value:.6g}", f"{(fit.params[name] - value) / fit.std[name]:+.1f}"]
         for name, value in (truth or {}).items()
-        if fit.std.get(name)
+        if fit.family == "ode" and fit.std.get(name)
     ]
     return table(["simulated plant", "truth", "estimate is off by (std errors)"], rows) if rows else ""
 

@@ -22,6 +22,27 @@ from siggen.identify._rows import Rows, product
 __all__ = ["Criterion", "Estimate", "regress", "solve"]
 
 
+class _Latest:
+    """A model that is worked out once at each θ, its residuals before its Jacobian."""
+
+    def __init__(self, residuals: Callable[[Array], Array], jacobian: Callable[[Array], Rows]) -> None:
+        self._residuals, self._jacobian = residuals, jacobian
+        self._at: Array | None = None
+        self._rows: Rows | None = None
+
+    def residuals(self, theta: Array) -> Array:
+        if theta is not self._at:
+            self._at, self._rows = theta, None
+            self._errors = self._residuals(theta)
+        return self._errors
+
+    def jacobian(self, theta: Array) -> Rows:
+        self.residuals(theta)
+        if self._rows is None:
+            self._rows = self._jacobian(theta)
+        return self._rows
+
+
 def solve(
     residuals: Callable[[Array], Array],
     jacobian: Callable[[Array], Rows],
@@ -57,16 +78,19 @@ def solve(
     low, high = (np.asarray(side, dtype=float) for side in bounds)
     theta = np.array(start, dtype=float, ndmin=1).clip(low, high)
     with np.errstate(all="ignore"):
-        latest = residuals(theta)
+        model = _Latest(residuals, jacobian)
+        latest = model.residuals(theta)
         problem = Problem(criterion, latest, len(theta), exact)
         if not math.isfinite(problem.cost(theta, latest)):
             raise FitError("The model's output is not finite at the starting point; start elsewhere.")
 
         def evaluate(theta: Array) -> tuple[float, Array]:
-            r = residuals(theta)
+            r = model.residuals(theta)
             return problem.cost(theta, r), r
 
-        search = Descent(evaluate, lambda at, r: problem.reduce(at, r, jacobian(at)), theta, low, high, scale)
+        search = Descent(
+            evaluate, lambda at, r: problem.reduce(at, r, model.jacobian(at)), theta, low, high, scale
+        )
 
         def descend() -> None:
             nonlocal latest
@@ -78,13 +102,12 @@ def solve(
             problem.balance(latest)
             descend()
         if criterion.regularize == "auto":
-            problem.delta = problem.choose_delta(search.theta, latest, jacobian(search.theta))
+            problem.delta = problem.choose_delta(search.theta, latest, model.jacobian(search.theta))
             descend()
         for stage in problem.loss.stages(lambda: problem.scaled(latest)) if problem.loss else ():
             problem.stage = stage
             descend()
-        residuals(search.theta)
-        found = problem.assess(search.theta, latest, jacobian(search.theta), coloured, rank)
+        found = problem.assess(search.theta, latest, model.jacobian(search.theta), coloured, rank)
     at_bound = (search.theta <= low) | (search.theta >= high)
     return replace(found, converged=search.converged, iterations=search.iterations, at_bound=at_bound)
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import cache
 from typing import Unpack
 
 import numpy as np
@@ -121,6 +122,7 @@ def _prior(
             blocks.append(envelope * np.where(lag >= 0, smoothness ** np.abs(lag), 0.0) * steps)
         return diagonal(blocks)
 
+    @cache
     def judge(shape: tuple[float, float]) -> tuple[float, float]:
         """−2 log likelihood at the best factor, with the noise variance profiled out."""
         shaped = R @ root(*shape)
@@ -132,7 +134,7 @@ def _prior(
         )
         return scores.min(), factors[scores.argmin()]
 
-    decays = np.geomspace(0.5, 25, 10).tolist()  # of the envelope over the whole response, in nepers
+    decays = np.geomspace(0.5, 25, 7).tolist()  # of the envelope over the whole response, in nepers
     shape = min(((decay, 0.8) for decay in decays), key=judge)
     shape = min(((shape[0], smoothness) for smoothness in (0.0, 0.5, 0.8, 0.9, 0.97, 0.99, 0.998)), key=judge)
     shape = min(((shape[0] * factor, shape[1]) for factor in (0.5, 0.7, 1.0, 1.3)), key=judge)

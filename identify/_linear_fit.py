@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 MOST_KICKS = 200  # samples of a warm-up in which the unknown past may still act
 MOST_WARMUP = 5000  # samples of a warm-up that are used to find the state
+DIVERGES = "The model is unstable, so its free run diverges; if the plant is stable, try other orders."
 
 
 class _Start(NamedTuple):
@@ -132,6 +133,11 @@ class LinearFit(DynamicFit):
         return plots.saved(
             plots.roots(poles.value, poles.width, zeros.value, zeros.width, self.model.continuous), path
         )
+
+    @cached_property
+    def notes(self) -> tuple[str, ...]:
+        unstable = bool(self.data) and self._radius > 1 + 0.9 / sum(map(len, self.data))
+        return (*super().notes, *[DIVERGES] * unstable)
 
     def warmup(self, samples: int) -> int:
         lags = max(len(self._system.P), *(delay + len(part) for delay, part in self._system.U))

@@ -137,6 +137,8 @@ class Survey:
             ):
                 last = np.linalg.cholesky(left[:, skip:, skip:])[:, -1]
                 share = np.maximum(np.cumsum(last[:, ::-1] ** 2, axis=1)[:, ::-1], FLOOR)  # by na and nb
+                if self.count * math.log(share[-1, -1]) > best[0]:
+                    break  # a longer delay can only leave more
                 sizes = p * np.arange(len(share))[:, None] + np.arange(share.shape[1])
                 score = self.count * np.log(share) + price * (sizes + 0.5 * (self.first[j] + skip == 0))
                 score = score[:, least : None if nb is None else least + 1]

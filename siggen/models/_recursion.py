@@ -48,7 +48,7 @@ def recur(
     # Each piece starts with `width` unknowns that are solved already, whose equations just repeat them.
     reach = min(step + width, total)
     if other is None or swapped is None:
-        band = np.tile(_rows(polynomial.reshape(-1, n, n)), (reach // n, 1))
+        band = _rows(polynomial.reshape(-1, n, n))[None].repeat(reach // n, axis=0).reshape(reach, width)
     for first in range(0, total, step):
         rows = slice(max(first - width, 0), min(first + step, total))
         known, size = first - rows.start, rows.stop - rows.start

@@ -101,6 +101,15 @@ def test_bands_are_those_of_the_closed_forms():
     assert fit.response([0.3]).value == pytest.approx(signal.freqz([0, b], [1, f], [0.3], fs=5)[1])
 
 
+def test_an_unstable_plant_under_feedback_is_found_and_called_unstable(data):
+    r, e = np.random.default_rng(0).standard_normal((2, 1000))
+    y = lfilter([0, 1], [1, -0.5], r + 0.1 * e)  # y⁺ = 1.2 y + u + 0.1 e, with u = r − 0.7 y
+    fit = identify.armax(Data(r - 0.7 * y, y, rate=1))
+    assert fit.poles().value == pytest.approx([1.2], abs=0.02)
+    assert "unstable" in str(fit)
+    assert "unstable" not in str(identify.arx(data))
+
+
 def test_compare_ranks_by_free_run(data):
     fits = [identify.arx(data[:700], n, n, 1) for n in (1, 2)]
     ranked = identify.compare(fits, data, 700)

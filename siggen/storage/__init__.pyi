@@ -17,7 +17,6 @@ from ._sources import is_run as is_run
 from ._sources import load_data as load_data
 from ._sources import load_experiments as load_experiments
 from ._sources import read_signal as read_signal
-from ._sources import table_of as table_of
 from ._table import Table as Table
 from ._writer import RunWriter as RunWriter
 from ._writer import folder_beside as folder_beside

@@ -13,6 +13,7 @@ from siggen.core.errors import BenchError, InputError
 from siggen.core.limits import Limits
 from siggen.core.run import Run
 from siggen.core.signal import Signal
+from siggen.instruments import Clock
 
 SAME = 1e-9  # of a signal's peak: what another processor's rounding may do to the same design
 
@@ -24,6 +25,8 @@ class RecordedBench:
     """
 
     tripped = None
+    clock = Clock()
+    pause = math.inf
 
     def __init__(self, folder: str | os.PathLike[str]) -> None:
         self.name, self.closed = f"replay:{folder}", False
@@ -35,7 +38,6 @@ class RecordedBench:
         self.limits = Limits(**facts["limits"]) if "limits" in facts else None
         self.rest = np.array(facts.get("rest", np.zeros(values.shape[1])), float)
         self.truth, self._recorded_on = facts.get("truth"), facts.get("bench", "")
-        self.pause = math.inf
         self.operating_point = None if facts.get("operating_point") is None else self.rest
         low, high = facts.get("band") or (0.0, None)
         self.band = (low, math.inf if high is None else high)

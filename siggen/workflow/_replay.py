@@ -18,14 +18,11 @@ from siggen.workflow._change import Change, compare_responses
 from siggen.workflow._fit import Analysis, fit_files
 from siggen.workflow._fits import stored_model
 from siggen.workflow._model import FAMILIES
-from siggen.workflow._recorded import RecordedBench
 
 Place = str | os.PathLike[str]
 
 # Another processor or release may move an estimate by this share of its standard error, and no further.
 ROUNDING = 1e-3
-
-replay_bench = RecordedBench
 
 
 @dataclass(frozen=True)

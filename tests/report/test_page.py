@@ -137,7 +137,7 @@ def test_a_run_that_cannot_be_fitted_still_shows_its_record(parsed):
     assert set(page.pictures) == {"Measured and simulated output"}
 
 
-def test_a_campaign_shows_its_rounds(parsed):
+def test_a_campaign_shows_its_rounds_and_can_be_replayed(parsed):
     found = siggen.campaign("sim:lag?noise=0.1", models.plant("lag").model, 0.01, samples=200, out="c")
     result = workflow.report("c")
     page = parsed(result)
@@ -145,7 +145,9 @@ def test_a_campaign_shows_its_rounds(parsed):
     seconds = [float(row[1]) for row in page.rows["Precision against bench time"][1:]]
     assert seconds == pytest.approx([one["seconds"] for one in found.rounds], rel=1e-3)
     assert page.rows["Provenance"][1][0] == "round-01"
-    assert workflow.report(found).verdict == result.verdict
+    again = siggen.campaign("replay:c", models.plant("lag").model, 0.01, samples=200)
+    assert (again.verdict, again.fit.params) == (found.verdict, pytest.approx(found.fit.params))
+    assert workflow.report(again).verdict == result.verdict
     Path("c/fit.json").unlink()
     assert "The campaign was cut off" in workflow.report("c", model="lag").html
 

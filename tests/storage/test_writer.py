@@ -173,3 +173,10 @@ def test_the_run_of_version_1_opens_as_numpy_alone_reads_it():
 def test_kills_and_a_full_disk_lose_under_a_second(script):
     lost, full = script("study_kills").study(3, longest=1.0)
     assert max(*lost, full) < 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the study reads its peak memory from /proc")
+def test_a_long_run_is_recorded_in_less_memory_than_its_files_take(script, tmp_path):
+    steps = script("study_long_run").recorded(tmp_path / "run", 10**7)
+    assert steps["record"][1] < 150 < sum(path.stat().st_size for path in tmp_path.glob("run/*")) / 1e6
+    assert [result for _, _, result in steps.values()] == [True, True, 10**7 + 1]

@@ -211,3 +211,11 @@ def test_a_lost_executor_stops_the_batch_with_a_reason(line):
         pytest.raises(SiggenError, match="were lost"),
     ):
         workflow.fit_each("runs", **ARX, executor=broken)
+
+
+def test_the_study_of_workers_gets_one_table(script, tmp_path):
+    study = script("study_workers")
+    study.store_runs(tmp_path, "resonator", 3, 200)
+    one, two = (study.timed(tmp_path, ["--model", "arx", "--workers", n], "")[1] for n in "12")
+    assert one == two
+    assert one.count(b"unit-") == 3

@@ -1,6 +1,8 @@
 """Record a long run, open it, and report on another. Each step is a fresh process, on Linux.
 
-python scripts/study_long_run.py [SAMPLES] [SAMPLES_REPORTED]
+python scripts/study_long_run.py [FRAMES]
+
+The run of the report has a tenth of the FRAMES.
 """
 
 import json
@@ -23,6 +25,11 @@ with siggen.storage.RunWriter(folder, signal) as writer:
     for _ in range(samples // len(block) + 1):
         writer.append(block)
     result = writer.finish(sampling.pieces(signal, writer.recording)).complete
+"""
+PLAY = """
+signal = siggen.Signal(np.random.default_rng(0).uniform(-1, 1, samples // 48), 1000)
+with siggen.connect("sim:cable?via=audio&rate=48000") as bench:
+    result = bench.play(signal, folder).complete
 """
 FIT = """
 from scipy.signal import lfilter
@@ -50,6 +57,10 @@ def recorded(folder: Path, samples: int) -> dict[str, tuple]:
     return {name: measure(code, folder, samples) for name, code in steps.items()}
 
 
+def played(folder: Path, samples: int) -> dict[str, tuple]:
+    return {"play through a simulated sound card": measure(PLAY, folder, samples)}
+
+
 def reported(folder: Path, samples: int) -> dict[str, tuple]:
     measure(FIT, folder, samples)
     code = "result = len(siggen.workflow.report(folder).html.encode())"
@@ -57,8 +68,8 @@ def reported(folder: Path, samples: int) -> dict[str, tuple]:
 
 
 if __name__ == "__main__":
-    sizes = [int(float(word)) for word in sys.argv[1:]]
-    for study, samples in zip((recorded, reported), sizes or (10**8, 10**7), strict=False):
+    frames = int(float(sys.argv[1])) if sys.argv[1:] else 10**8
+    for study, samples in ((played, frames), (recorded, frames), (reported, frames // 10)):
         with tempfile.TemporaryDirectory() as scratch:
             for step, (seconds, megabytes, result) in study(Path(scratch, "run"), samples).items():
                 print(f"{samples:,} samples, {step}: {seconds:.2f} s, {megabytes:.0f} MB, {result}")

@@ -17,11 +17,11 @@ from siggen.storage._sheet import Column, Sheet, find, plain_key
 _TIME = re.compile(r"(date)?time(stamp)?|date|datum|zeit|tiempo|tempo|tijd|czas|время|时间|時間|xvalue|tout")
 _TIME_WORD = re.compile(rf"{_TIME.pattern}|t|temps|elapsed|epoch|uptime|seconds?|secs?|millis|micros|ms")
 _PERIODS = re.compile(
-    r"sampl(e|ing)(period|time)|(sampl(e|ing)|time)?interval|delta[xt]|x?increment|[xt]inc|hresolution"
+    r"sampl(e|ing)(period|time)|(sampl(e|ing)|time|t)?interval|delta[xt]|x?increment|[xt]inc|hresolution"
     r"|timestep|dt|ts"
 )
 _FRACTION = re.compile(r"ms|msec|millitm|milliseconds?|(fractionalseconds)")
-_RATES = re.compile(r"(sampl(e|ing)|scan)(rate|frequency|freq)|fs|sr|rate")
+_RATES = re.compile(r"((analog)?sampl(e|ing)|scan)(rate|frequency|freq)(hz)?|fs|sr|rate")
 
 
 def _words(name: str) -> list[str]:

@@ -127,14 +127,23 @@ def _numbered(row: Row, following: Sequence[Row]) -> bool:
 
 
 def _beside(body: Sequence[tuple], typical: tuple) -> tuple[int, ...]:
-    """Columns of names, followed by one of values and one of units or nothing, that end before the table."""
+    """Columns of names, followed by one of values and one of units or nothing, that end before the table.
+
+    They start in its first row, or anywhere beyond an empty column, as notes in a worksheet do.
+    """
+
+    def named(pattern: tuple, i: int) -> bool:
+        after = (*pattern[i : i + 3], "empty", "empty")
+        return after[0] == "text" and after[1] != "empty" and after[2] in ("empty", "text")
+
+    def apart(i: int) -> bool:
+        return i > 0 and all(set(pattern[i - 1 : i]) <= {"empty"} for pattern in body)
+
     return tuple(
         i
-        for i, cell in enumerate(body[0][:-1])
-        if cell == "text"
-        and body[0][i + 1] != "empty"
-        and set(typical[i : i + 3]) <= {"empty"}
-        and set(body[0][i + 2 : i + 3]) <= {"empty", "text"}
+        for i in range(max(map(len, body)))
+        if set(typical[i : i + 3]) <= {"empty"}
+        and (named(body[0], i) or (apart(i) and any(named(pattern, i) for pattern in body)))
     )
 
 

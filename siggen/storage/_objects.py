@@ -32,11 +32,15 @@ def _frame(frame: Any) -> dict[str, Any]:
     if len(set(frame.columns)) < len(frame.columns):
         raise InputError("two of its columns have one name; rename one.")
     counted = list(frame.columns) == list(range(len(frame.columns)))
-    columns = {str(name + 1 if counted else name): frame[name] for name in frame.columns}
+    columns = {str(name + 1) if counted else _heading(name): frame[name] for name in frame.columns}
     return {
         name: np.asarray(column.dt.tz_convert(None) if getattr(column.dtype, "tz", None) else column)
         for name, column in columns.items()
     }
+
+
+def _heading(name: Any) -> str:
+    return ".".join(filter(None, map(str, name))) if isinstance(name, tuple) else str(name)
 
 
 def _response(response: Any) -> Sheet:

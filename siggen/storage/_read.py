@@ -82,6 +82,8 @@ def _reader(path: Path) -> Callable[[Path, Reading], Sheet]:
         raise InputError(f"it has {size:,} bytes, above the limit of {LARGEST_FILE >> 30} GiB; split it.")
     with path.open("rb") as file:
         start = file.read(520)
+    if start.startswith((b"\x1f\x8b", b"7z\xbc", b"\xfd7zXZ")):
+        raise InputError("it is compressed; unpack it first.")
     if start.startswith(b"PK"):
         with zipfile.ZipFile(path) as archive:
             arrays = all(name.endswith(".npy") for name in archive.namelist())

@@ -105,6 +105,8 @@ def test_numpy_files(tmp_path):
 def test_matlab_files(tmp_path):
     savemat(tmp_path / "a.mat", {"u": U, "y": Y, "Ts": 0.1}, format="4")
     check(siggen.read(tmp_path / "a.mat"))
+    savemat(tmp_path / "a.mat", {"u": U, "y": Y, "Tinterval": 0.1, "Length": 50})
+    check(siggen.read(tmp_path / "a.mat"))
     savemat(tmp_path / "a.mat", {"out": {"time": T, "signals": {"values": np.c_[U, Y]}}}, do_compression=True)
     check(siggen.read(tmp_path / "a.mat"), ("out.signals.values1", "out.signals.values2"))
     savemat(tmp_path / "a.mat", {"long": np.zeros(999), "log": {"u": U, "y": Y}})

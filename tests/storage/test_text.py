@@ -92,6 +92,7 @@ MAKERS = {
     "stopped in mid-line": "time,u,y\n" + rows("{},{},{}") + "7.5,1.",
     "GW Instek": "".join(f"{key},{a},{key},{b},\n" for key, a, b in [("Source", "u", "y"),
         ("Horizontal Units", "S", "S"), ("Waveform Data", "", "")]) + rows("{0},{1},{0},{2},"),
+    "notes beside": "t,u,y,,Gain,3.2\n" + rows("{},{},{},,,").replace(",,,\n0.75", ",,Mean,0.2\n0.75"),
     "Owon": "Time interval\t:,250.0mS,250.0mS\n\nu,y\n" + rows("{1},{2}"),
     "Tektronix, units beside": '"Record Length",30,"Points",0,{},{}\n'.format(*ROWS[0][1:]).replace(
         '"Record', '"",,,time,u,y\n"Record') + rows('"",,,{},{},{}', ROWS[1:]),

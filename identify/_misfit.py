@@ -7,7 +7,9 @@ from numpy.typing import NDArray
 
 from siggen.core.checks import Array
 from siggen.identify._colour import autoregression
+from siggen.identify._residuals import chi_square_tail
 from siggen.identify._rows import Lagged, gram
+from siggen.identify._wander import independent
 from siggen.models._recursion import convolve
 
 _OWN_LAGS = 12
@@ -22,8 +24,6 @@ def misfit(errors: Array, signals: Array, slopes: Sequence[Array] = ()) -> float
     the past of the signals, of their squares and of their cubes adds to an autoregression of the errors.
     The errors' `slopes` by the parameters do not count: along them lies the estimate's own scatter.
     """
-    from scipy.special import fdtrc
-
     seen = np.isfinite(errors)
     rows = np.convolve(seen, np.ones(_OWN_LAGS + 1))[: len(seen)] > _OWN_LAGS
     if 4 * rows.sum() < seen.sum():  # scattered gaps: close them up
@@ -52,7 +52,10 @@ def misfit(errors: Array, signals: Array, slopes: Sequence[Array] = ()) -> float
     (alone, few), (helped, many) = left(len(own)), left(len(own + other))
     if (spare := rows.sum() - many) < 10 or many <= few or not helped:
         return 1.0
-    return float(fdtrc(many - few, spare, max(alone / helped - 1, 0) * spare / (many - few)))
+    # Slow signals bias the autoregression of slow errors, and so seem to explain more than they do.
+    extra = many - few
+    ratio = 1 + max(alone / helped - 1, 0) / (1 + extra / independent(errors[rows, None]))
+    return chi_square_tail((spare + extra / 2 - 1) * np.log(ratio), extra)  # Bartlett's form of the F test
 
 
 def _refitted(errors: Array, slopes: Array, rows: NDArray[np.bool_]) -> tuple[Array, list[Array]]:

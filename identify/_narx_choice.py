@@ -15,7 +15,7 @@ from siggen.identify._wander import independent
 from siggen.models._narx import Narx, Term
 from siggen.models._recursion import convolve
 
-WORTH = 0.04  # share of the mean square by which a free run must beat that of the best predictor
+WORTH = 0.04  # share of the mean square by which a free run clearly differs
 _LEAST_GAIN = 2e-3  # share of the mean square that a term must remove, however long the record
 _STRESS = 1.2  # times the input's swing at which a model that is tuned for its free run must still be stable
 _ROUNDS = 10

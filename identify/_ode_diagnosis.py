@@ -35,9 +35,8 @@ def estimated(stage: Shooting) -> Estimate:
     converged = converged or (1 - left) * stage.worth < 1
     states = 0 if stage.problem.at_rest else stage.best.nodes.size
     spare = (samples - found.dimension) / max(samples - found.dimension - states, 1) / left
-    # Where the noise is slow, each unknown takes up `inflation` samples' worth of it, and its level is itself
-    # uncertain. Without this, 95% intervals hold the truth 88% of the time when the noise has a pole at 0.97.
-    spare *= 1 + 2 * (found.dimension + states + 2) * max(found.inflation - 1, 0) / samples
+    # In slow noise an initial state takes up `inflation` samples' worth of it, and not one.
+    spare *= 1 + 2 * states * max(found.inflation - 1, 0) / samples
     slope = axes.slope(z)
     return replace(
         found,

@@ -436,3 +436,8 @@ def test_profile_and_posterior_follow_a_likelihood_summed_on_a_grid():
     weights = np.exp(-deviance / 2).sum(axis=0)
     quartiles = np.interp([0.1, 0.5, 0.9], np.cumsum(weights) / weights.sum(), taus)
     np.testing.assert_allclose(np.quantile(fit.posterior(1500)["tau"], [0.1, 0.5, 0.9]), quartiles, rtol=0.05)
+
+
+def test_a_long_record_is_fitted_to_its_standard_errors(script):
+    pytest.importorskip("resource")
+    assert script("study_ode_scale").measure(30_000)[2] < 4

@@ -59,7 +59,7 @@ def bench_time(name, truths):
         yield result.seconds, 400.0, 400 * white / classical, max(waits[1:], default=np.nan)
 
 
-def time_study(truths=4, *names):
+def time_study(truths=6, *names):
     gains = {}
     for name in names or FIVE:
         ours, classical, white, waits = np.array(list(bench_time(name, int(truths)))).T

@@ -154,7 +154,7 @@ def main(argv=None):
     if {"*", "bench-time"} & set(args.patterns):
         print("\nBench time to 1% on every parameter:\n", flush=True)
         study = Path(jobs.__file__).parent.with_name("study_campaign.py")
-        status |= subprocess.call([sys.executable, study, "time", "1" if args.small else "4"])
+        status |= subprocess.call([sys.executable, study, "time", "1" if args.small else "6"])
     return status
 
 

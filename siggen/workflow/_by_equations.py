@@ -101,6 +101,12 @@ class ByEquations:
                 f"Stopped: {', '.join(names)} cannot be identified from these runs, and no precision is "
                 "claimed; fix one at a number, or measure another output."
             )
+        if self.fit.twin:
+            other = ", ".join(f"{name} = {value:.4g}" for name, value in self.fit.twin.items())
+            return "unidentifiable", (
+                f"Stopped: {other} fits these runs as well, so the parameters cannot be identified and no "
+                "precision is claimed; narrow the ranges to hold one of the two."
+            )
         return None
 
     def _misfit(self) -> str:

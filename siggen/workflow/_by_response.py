@@ -221,7 +221,8 @@ class ByResponse:
             operating_point=rest if inside else None,
             **shaped,
         )
-        return design.steps(self.samples, self.rate, limits, levels=wave.values, operating_point=rest)
+        held = design.steps(self.samples, self.rate, limits, levels=wave.values, operating_point=rest)
+        return Signal(held.values, self.rate, recipe={**held.recipe, "kind": "held multisine"})
 
 
 def _rounded_up(rate: float) -> float:

@@ -92,6 +92,17 @@ def test_a_parameter_that_is_zero_is_not_chased_for_ever():
     assert "e cannot be identified" in result.verdict
 
 
+def test_two_time_constants_that_can_change_places_claim_no_precision():
+    def f(x, u, p, t):
+        return jnp.array([(x[1] - x[0]) / p.first, (u[0] - x[1]) / p.second])
+
+    model = ODE(f, [0, 0], dict.fromkeys(["first", "second"], (0.3, 3)))
+    with simulators.bench(model, [0.5, 2], noise=0.01, via="serial") as bench:
+        result = siggen.campaign(bench, model, **SHORT)
+    assert result.status == "unidentifiable"
+    assert "fits these runs as well" in result.verdict
+
+
 def test_an_interrupted_campaign_resumes_and_plays_no_finished_round_again(tmp_path, mocker):
     out, address = tmp_path / "campaign", "sim:lag?via=serial&noise=0.2"
     with siggen.connect(address) as bench:

@@ -28,15 +28,19 @@ def free_run_errors(fit: LinearFit, records: Records) -> Array:
 def best_free_run(fits: Sequence[LinearFit], records: Records) -> int:
     """0, unless other `fits` run clearly better than the first: then the place of the smallest of the best.
 
-    A model that is tuned to predict one step can simulate badly when its noise model is wrong.
+    A model that is tuned to predict one step can simulate badly when its noise model is wrong. One
+    that is unstable, and yet leaves white residuals, is right: the plant was held by a controller.
     """
+    first = fits[0]
+    if first.white and first.model.radius(first.theta) > 1 + 3 / len(records) and first.intervals_hold:
+        return 0
     errors, spread = [free_run_errors(fit, records) for fit in fits], records.y.std(axis=1)
     losses = np.array([np.log(np.sqrt(np.nanmean(e**2, axis=0)) + EXACT * spread).mean() for e in errors])
     # Slowly wandering errors hold few independent values, and then a difference may be chance.
     least = np.nan_to_num(errors[losses.argmin()])
     turns = np.sum(np.diff(least, axis=0) ** 2, axis=0) / (np.sum(least**2, axis=0) + 1e-300)
     independent = len(least) * float(np.clip(turns / (4 - turns.clip(max=2)), 10 / len(least), 1).mean())
-    useless = fits[0].white and losses.min() > np.log(0.95 * spread).mean()
+    useless = first.white and losses.min() > np.log(0.95 * spread).mean()
     if useless or losses[0] - losses.min() < max(WORTH, 3 / independent):
         return 0
     good = losses <= losses.min() + WORTH / 2

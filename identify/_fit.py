@@ -119,6 +119,7 @@ class Fit:
         reach, std = self.reach(level), self.std
         return {name: (at - reach * std[name], at + reach * std[name]) for name, at in self.params.items()}
 
+    @np.errstate(over="ignore", invalid="ignore")
     def propagate(self, function: Callable[[Array], Any]) -> tuple[Any, Array]:
         """`function(θ)` and its standard error to first order; for a complex value, that of its distance."""
         value = np.asarray(function(self.theta))

@@ -75,14 +75,13 @@ class LinearFit(DynamicFit):
         if samples is None:
             lags = max(delay + len(part) for delay, part in self._system.U)
             samples = int(min(1.2 * lags + 10 + 5 / max(1 - self._radius, 1e-9), max(self.samples, 2 * lags)))
-        steps = np.ones((whole(samples, "samples", 1, 10**7) + self._system.ahead, 1, 1)) * np.eye(
-            len(self.inputs)
-        )
+        count = whole(samples, "samples", 1, 10**7)
 
         def respond(theta: Array) -> Array:
             system = self.model.system(
                 np.where(np.arange(len(theta)) < len(self.model.coefficients), theta, 0.0)
             )
+            steps = np.ones((count + system.ahead, 1, 1)) * np.eye(len(self.inputs))
             rest = np.zeros(len(self.inputs)), np.zeros(len(system.constant))
             return _plain(
                 system.run(np.stack([system.forcing(u, *rest) for u in steps.swapaxes(0, 1)], axis=2))

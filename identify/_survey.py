@@ -40,9 +40,11 @@ class Survey:
         lags = max(depth, least)
         full = records.usable(skip + lags, [-1] * p)
         # Scattered gaps leave few complete rows: shorten the memory, and at worst accept interpolated lags.
+        # The rows after a move of the input count most: a step test has few.
+        worth = full * _stirred(records, first, lags) if records.gaps else full
         for memory in (lags, lags // 2, lags // 4, 0) if records.gaps else (lags,):
             self.rows = records.usable(skip + lags, [memory] * p)
-            if self.rows.sum() >= full.sum() / 4:
+            if self.rows.sum() >= full.sum() / 4 and worth[self.rows].sum() >= worth.sum() / 3:
                 break
         self.depth, self.count = max(memory, least) or lags, max(int(self.rows.sum()), 1)
 
@@ -194,6 +196,18 @@ class Survey:
             return True
         self.fixed = [k for k in self.fixed if k not in columns]
         return False
+
+
+def _stirred(records: Records, first: Sequence[int], lags: int) -> Array:
+    """How much, and how lately, the inputs moved within the `lags` that each row looks back on."""
+    moves = np.diff(records.u / (records.u.std(axis=1)[:, None] + 1e-300), prepend=np.nan) ** 2
+    return np.sum(
+        [
+            convolve(np.geomspace(1, 0.8 ** (lags - 1), lags, dtype=float), np.nan_to_num(one), k)
+            for one, k in zip(moves, first, strict=True)
+        ],
+        0,
+    )
 
 
 def whitened(signal: Array) -> Array:

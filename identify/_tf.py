@@ -170,9 +170,7 @@ class _Search:
     def refine(
         self, setting: Setting, output: int, shape: _Shape, guesses: list[Array], iterations: int = HASTY
     ) -> Estimate:
-        return Transfer(setting, output, self.structure(shape), max(self.nk[output])).minimise(
-            guesses, iterations
-        )
+        return Transfer(setting, output, self.structure(shape), self.nk[output]).minimise(guesses, iterations)
 
     def _guesses(self, output: int, shape: _Shape) -> list[Array]:
         """The fits with as many poles, and a discrete model's poles with dead times around its delay."""

@@ -42,8 +42,10 @@ class _Run(NamedTuple):
 class Transfer:
     """θ is each input's `channel`, the trends, the levels, the initial states, and then D."""
 
-    def __init__(self, setting: Setting, output: int, channel: Continuous, lag: int) -> None:
-        records, trends = setting.records, setting.trends
+    def __init__(self, setting: Setting, output: int, channel: Continuous, nk: tuple[int, ...]) -> None:
+        records, trends, lag = setting.records, setting.trends, max(nk)
+        # The least dead time would move a held input's direct path on by a whole sample.
+        self.prompt = np.equal(nk, 0) & (channel.hold == "zoh" and channel.zeros == channel.order)
         self.setting, self.output, self.channel = setting, output, channel
         self.y, self.nd = records.y[output], NOISE_ORDER * setting.by_prediction
         self.u, self.carried = records.u, int(records.offset)
@@ -99,9 +101,11 @@ class Transfer:
     def minimise(self, guesses: list[Array], iterations: int) -> Estimate:
         """The minimum from the most promising of the `guesses` at the poles and dead times."""
         size, setting = self.channel.size, self.setting
-        low = np.full(self.cuts[-1] + self.nd, -np.inf)
+        low, high = np.outer([-np.inf, np.inf], np.ones(self.cuts[-1] + self.nd))
         if self.channel.estimated:
-            low[size - 1 : self.cuts[0] : size] = 0.0
+            delays = slice(size - 1, self.cuts[0], size)
+            low[delays], high[delays] = 0.0, np.where(self.prompt, 0.0, np.inf)
+            guesses = [np.minimum(guess[: self.cuts[0]], high[: self.cuts[0]]) for guess in guesses]
         criterion = replace(setting.criterion_of(self.output), penalty=np.eye(self.cuts[0], len(low)))
         cost, theta = min(map(self._complete, guesses), key=lambda pair: pair[0])
         if not math.isfinite(cost):
@@ -113,7 +117,7 @@ class Transfer:
                 self.jacobian,
                 theta,
                 criterion,
-                bounds=(low, np.inf),
+                bounds=(low, high),
                 coloured=not self.nd,
                 **finish,
             )

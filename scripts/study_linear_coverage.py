@@ -121,6 +121,17 @@ def verdict(rng, numerator, denominator):
     return {"white": fit.tests.white, "said to hold": fit.intervals_hold} | held(fit, {"a1": -1.5})
 
 
+def trap(rng):
+    """Under feedback with no reference: is it noticed, and which of a plain OE and BJ is preferred?"""
+    data = loop(rng, size=0.2)
+    biased, sound = identify.oe(data[:700], 1, 1, 1, feedback=False), identify.bj(data[:700], 1, 0, 1, 1, 1)
+    return {
+        "noticed": sound.under_feedback,
+        "free run prefers OE": biased.validate(data, 700).fit > sound.validate(data, 700).fit,
+        "compare prefers BJ": identify.compare([biased, sound], data, 700).best is sound,
+    }
+
+
 LAG = {"b1": 0.1, "f1": -0.9}
 SIZES = np.linspace(0.1, 2, 200)
 CASES = {
@@ -129,6 +140,7 @@ CASES = {
     "armax": lambda rng: held(identify.armax(record(rng, C, A), 2, 2, 1, 1), BY_A | {"c1": 0.5}),
     "oe": lambda rng: held(identify.oe(record(rng, [1], [1]), 2, 2, 1), BY_F),
     "oe-coloured": lambda rng: held(identify.oe(record(rng, C, D), 2, 2, 1), BY_F),
+    "oe-slow": lambda rng: held(identify.oe(record(rng, [0.4], [1, -0.97])[:400], 2, 2, 1), BY_F),
     "bj": lambda rng: held(identify.bj(record(rng, C, D), 2, 1, 1, 2, 1), BY_F | {"c1": 0.5, "d1": -0.9}),
     "bj-loop": lambda rng: held(identify.bj(loop(rng), 1, 0, 1, 1, 1), LAG | {"d1": -0.9}),
     "oe-loop": lambda rng: held(identify.oe(loop(rng), 1, 1, 1), LAG),
@@ -154,6 +166,7 @@ CASES = {
     "curve": formula,
     "response": lambda rng: response(rng, periodic=False),
     "periodic": lambda rng: response(rng, periodic=True),
+    "feedback": trap,
     "arx-right": lambda rng: verdict(rng, [1], A),
     "arx-biased": lambda rng: verdict(rng, [1], [1]),
 }

@@ -105,7 +105,9 @@ class Continuous(Linear):
         P, E = np.zeros((2, size, size)), np.zeros((2, size, self.outputs))
         P[0], E[0, inner:] = np.eye(size), np.eye(self.outputs)
         channels = [self.channel(theta, i, j) for i, j in pairs]
-        parts = [self.sampled(a, delay, math.floor(delay * self.rate)) for _, a, delay in channels]
+        # A band moves a dead time of zero a little to both sides.
+        lates = [(a, max(delay, -1 / self.rate)) for _, a, delay in channels]
+        parts = [self.sampled(a, delay, math.floor(delay * self.rate)) for a, delay in lates]
         firsts = np.reshape([part[-1] for part in parts], (self.outputs, self.inputs))
         taps = len(parts[0][1])
         U = [(int(first.min()), np.zeros((np.ptp(first) + taps + 1, size))) for first in firsts.T]

@@ -1,6 +1,6 @@
 """Linear difference equations, solved as banded triangular systems.
 
-LAPACK does this as fast as ``scipy.signal.lfilter``, takes matrix coefficients, and loads several times sooner.
+LAPACK does this as fast as ``scipy.signal.lfilter``, takes matrix coefficients, and loads far sooner.
 """
 
 import importlib.util
@@ -33,8 +33,8 @@ def recur(
     """Solve P(q) z = forcing from rest, where P(q) = P[0] + P[1] q⁻¹ + … and P[0] is unit lower triangular.
 
     Either `polynomial` has shape (lags,) and `forcing` (samples,), or they have shapes (lags, n, n) and
-    (samples, n). `forcing` may have one more axis, of separate problems. Where `swapped` (samples, n) is true,
-    that unknown enters the equations through its column of `other` instead.
+    (samples, n). `forcing` may have one more axis, of separate problems. Where `swapped` (samples, n) is
+    true, that unknown enters the equations through its column of `other` instead.
 
     >>> recur(np.array([1.0, -0.5]), np.array([1.0, 0.0, 0.0]))
     array([1.  , 0.5 , 0.25])

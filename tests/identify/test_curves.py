@@ -28,7 +28,7 @@ def test_nist_problems_agree_with_their_certified_values(script, shared_data):
             assert estimates >= 6, name
             assert errors >= 4 or name == "Lanczos1", name
     for name in study.LINEAR:
-        assert min(study.check(shared_data, name)[0]) >= 7 - (name == "Filip") / 2, name
+        assert min(study.check(shared_data, name)[0]) >= 7, name
 
 
 @given(st.integers(0, 10**6), st.integers(0, 5), st.floats(-8, 8))

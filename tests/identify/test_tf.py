@@ -25,6 +25,19 @@ def test_orders_and_a_dead_time_between_samples_are_found():
     assert fit.zeros().value == pytest.approx([2], rel=0.02)
 
 
+def test_a_dead_time_of_zero_has_a_step_response_and_no_warning():
+    data = stepped(np.random.default_rng(0), ([2], [1, 1]))
+    fit = identify.tf(data.replace(y=data.y + 0.01 * data.u), 1, 0)
+    assert fit.params["delay"] == pytest.approx(0, abs=2e-3)
+    assert fit.step(50).value == pytest.approx(2 - 2 * np.exp(-np.arange(50) / 10), abs=0.03)
+    assert not fit.remarks
+
+
+def test_a_lead_network_keeps_its_direct_path():
+    fit = identify.tf(stepped(np.random.default_rng(0), ([3, 2], [1, 4])))
+    assert fit.params == pytest.approx({"a1": 4, "b1": 3, "b2": 2, "delay": 0, "offset": 0}, abs=0.03)
+
+
 @pytest.mark.parametrize("between", ["zoh", "linear"])
 def test_an_unknown_hold_is_chosen_and_named(between):
     data = stepped(np.random.default_rng(0), ([6], [1, 6]), between=between, noise=0.002)

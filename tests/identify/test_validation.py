@@ -145,13 +145,14 @@ def test_feedback_is_found_and_brings_no_bias(study, family, reference):
 
 
 def test_under_feedback_the_free_run_would_prefer_the_biased_model(study):
+    assert min(study.coverage("feedback", 5).values()) >= 0.8
     data = study.loop(np.random.default_rng(0), size=0.2)
-    biased, sound = identify.oe(data[:700], 1, 1, 1, feedback=False), identify.bj(data[:700], 1, 0, 1, 1, 1)
-    assert biased.gain().value < 0.6 < sound.gain().value
-    assert biased.validate(data, 700).fit > sound.validate(data, 700).fit
-    ranked = identify.compare([biased, sound], data, 700)
-    assert (ranked.by, ranked.best) == ("prediction", sound)
-    assert "under feedback" in repr(ranked)
+    assert (
+        identify.oe(data, 1, 1, 1, feedback=False).gain().value
+        < 0.6
+        < identify.oe(data, 1, 1, 1).gain().value
+    )
+    assert "under feedback" in repr(identify.compare([identify.arx(data)], data))
 
 
 @pytest.mark.parametrize(("colour", "direct"), [(0, 0), (0.9, 0), (0, -0.5), (0.9, 0.5)])

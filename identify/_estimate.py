@@ -133,6 +133,9 @@ def regress(
     R, q = problem.reduce(theta, target, regressors)
     local = Quadratic(R, q, rank=rank)
     theta = local.step()
+    if exact and local.strength[-1:] < 1e-6:  # rounding would hide this step's gain from `solve`
+        left = target - product(regressors, theta)
+        theta = theta + Quadratic(*problem.reduce(theta, left, regressors), rank=rank).step()
     if problem.loss or target[0].size > 1 or exact or local.strength[-1:] < 1e-3:
         return solve(  # reweighted, or refined to the digits that the first solution lost
             lambda theta: target - product(regressors, theta),

@@ -20,7 +20,7 @@ from siggen.core import cache
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# The mark that `kernel` sets is XLA's own and undocumented: from this release of JAX on, it is left out.
+# The mark that `kernel` sets, and what `program` reads, are undocumented: from this JAX on, neither is used.
 _UNTRIED = (0, 13)
 
 # Inside a marked call XLA can emit neither its own marks on small loops nor calls to vector libraries.
@@ -93,11 +93,21 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
+def program(lowered: jax.stages.Lowered) -> str | None:
+    """All that `lowered` computes, or None on a release of JAX that may keep some of it elsewhere."""
+    if jax.__version_info__ >= _UNTRIED:
+        return None
+    hoisted = lowered._lowering.const_args  # large constants, which the text has only as arguments
+    return lowered.as_text() + repr([np.asarray(constant).tobytes() for constant in hoisted])
+
+
 def _compiled(lowered: jax.stages.Lowered, options: dict[str, Any]) -> Callable[..., Any]:
     """Machine code, kept by its whole program. JAX's own cache would be a change to its global settings."""
+    if (text := program(lowered)) is None:
+        return lowered.compile(options)
     machine = (platform.node(), platform.machine(), os.environ.get("XLA_FLAGS"), jax.default_backend())
     return cache.remembered(
-        repr((jax.__version__, jax.lib.__version__, machine, options, lowered.as_text())),
+        repr((jax.__version__, jax.lib.__version__, machine, options, text)),
         lambda: lowered.compile(options),
         lambda code: serialize(code)[0],
         lambda stored: deserialize_and_load(stored, lowered.in_tree, lowered.out_tree),

@@ -1,5 +1,7 @@
 """Curves: the families, the criteria, the choice of size, and NIST's certified problems."""
 
+import json
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -29,6 +31,15 @@ def test_nist_problems_agree_with_their_certified_values(script, shared_data):
             assert errors >= 4 or name == "Lanczos1", name
     for name in study.LINEAR:
         assert min(study.check(shared_data, name)[0]) >= 7, name
+
+
+def test_filips_digits_do_not_depend_on_the_order_of_its_rows(script, shared_data):
+    file = "nist_linear/Filip.dat"
+    certified = json.loads((shared_data / "expected.json").read_text(encoding="utf-8"))[file]["certified"]
+    table, rng = np.loadtxt(shared_data / file, skiprows=60), np.random.default_rng(0)
+    for _ in range(20):
+        y, x = rng.permutation(table).T
+        assert script("study_nist").digits(identify.polynomial(x, y, 10).params, certified) >= 7
 
 
 @given(st.integers(0, 10**6), st.integers(0, 5), st.floats(-8, 8))

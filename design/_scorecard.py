@@ -120,7 +120,7 @@ def scorecard(
     with np.errstate(invalid="ignore"):
         crest = np.maximum(high - centre, centre - low) / np.sqrt(np.mean((values - centre) ** 2, axis=0))
     amplitudes = 2 * np.abs(np.fft.rfft(values, axis=0)) / len(values)
-    frequencies = np.arange(len(amplitudes)) * (signal.rate / len(values))
+    frequencies: Array = np.arange(len(amplitudes), dtype=float) * (signal.rate / len(values))
     precision, found = positive(precision, "precision"), {}
     if model is not None:
         from siggen.design._prospects import prospects

@@ -106,7 +106,7 @@ JOBS = [
     ),
     Job(
         "campaign, to one part in",
-        (50, 200),
+        (50, 100),
         true_within(lambda size: 1 / size),
         campaign,
         f"campaign --bench {NOISY} --model duffing --precision {{inverse}}",

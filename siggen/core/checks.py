@@ -35,7 +35,7 @@ def choice(value: Any, name: str, options: Iterable[Name]) -> Name:
     """One of `options`; the error suggests the nearest."""
     known = list(options)
     if isinstance(value, str) and value in known:
-        return known[known.index(value)]  # type: ignore[arg-type]
+        return known[known.index(value)]
     near = difflib.get_close_matches(str(value), known, n=1)
     hint = f" Did you mean {near[0]!r}?" if near else ""
     raise InputError(f"Unknown {name} {value!r}; choose from {', '.join(known)}.{hint}")

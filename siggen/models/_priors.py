@@ -42,7 +42,7 @@ class Prior(ABC):
     def _bound(self, low: ArrayLike, high: ArrayLike) -> None:
         self.low, self.high = np.array(low, dtype=float, ndmin=1), np.array(high, dtype=float, ndmin=1)
         if not (np.isfinite([self.low, self.high]).all() and (self.low < self.high).all()):
-            raise ModelError(f"The range ({low}, {high}) needs finite ends with low below high.")
+            raise ModelError(f"The range ({low!s}, {high!s}) needs finite ends with low below high.")
 
 
 class Uniform(Prior):
@@ -86,7 +86,9 @@ class Gaussian(Prior):
         self.low = np.maximum(low, self.mean - NORMAL_REACH * self.std)
         self.high = np.minimum(high, self.mean + NORMAL_REACH * self.std)
         if (self.low > self.high).any():
-            raise ModelError(f"The mean {mean} lies far outside the bounds {low} to {high}; widen them.")
+            raise ModelError(
+                f"The mean {mean!s} lies far outside the bounds {low!s} to {high!s}; widen them."
+            )
 
     def at(self, cube: Array) -> Array:
         from scipy.special import ndtr, ndtri

@@ -128,9 +128,12 @@ class ByEquations:
     def _explore(self) -> Signal:
         """An invariant draw over the user's prior: half a round at first, and whole ones without a fit."""
         samples = self.samples if self.ledger.runs else self.samples // 2
-        options = {"keep": _stage.kept_inside(self.room), "seed": self.seed + len(self.ledger.runs)}
+        options: dict[str, Any] = self.layout | {
+            "keep": _stage.kept_inside(self.room),
+            "seed": self.seed + len(self.ledger.runs),
+        }
         draw = functools.partial(design.invariant, self.model, samples, self.rate, self._opened())
-        return self._timely(lambda state: draw(focus=_LOOSE, state=state, **options, **self.layout))
+        return self._timely(lambda state: draw(focus=_LOOSE, state=state, **options))
 
     def _advance(self) -> tuple[str, str] | None:
         """Design for what is still uncertain, and play it: several times while the goal is far."""
@@ -145,12 +148,15 @@ class ByEquations:
         progress.report(f"Round {done + 1}: designing")
         with progress.listening(None):
             signal, repeats = self._timely(lambda state: planned(state=state, **options))
-        # An early estimate of what remains is rough, so it must be ten times too much.
-        endless = done >= MOST_ROUNDS or (done > _PATIENCE and done + repeats / 10 > MOST_ROUNDS)
+        # This signal may serve one parameter alone, and then it is quicker to repeat all that was played.
+        short = max(share / self.precision[name] for name, share in self.rounds[-1]["relative"].items())
+        left = min(repeats, (short**2 - 1) * ledger.seconds / signal.duration)
+        # An early estimate of what is left is rough, so it must be ten times too much.
+        endless = done >= MOST_ROUNDS or (done > _PATIENCE and done + left / 10 > MOST_ROUNDS)
         if endless and math.isinf(ledger.budget):
             return "unidentifiable", (
                 f"Stopped: {', '.join(self._short())} cannot be identified that precisely in less than about "
-                f"{repeats * signal.duration:.2g} s more; ask for less, fix it at a number, or give a budget."
+                f"{left * signal.duration:.2g} s more; ask for less, fix it at a number, or give a budget."
             )
         for _ in range(1 if keep else int(np.clip(repeats / 4, 1, max(1, done // 2)))):
             if ledger.runs[done:] and ledger.seconds + signal.duration > ledger.budget:

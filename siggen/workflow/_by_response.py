@@ -124,10 +124,11 @@ class ByResponse:
                 )
             if worst <= wanted and done and not doubts:
                 return "reached", self._reached(wanted)
-            if math.isinf(ledger.budget) and done > 3 and done * (worst / wanted) ** 2 > MOST_ROUNDS:
+            least = min(one["worst"] for one in self.rounds[-2:])  # one poor choice of orders ends nothing
+            if math.isinf(ledger.budget) and done > 3 and done * (least / wanted) ** 2 > MOST_ROUNDS:
                 return "limited", (
-                    f"Stopped at {100 * worst:.2g}%: the precision would take about "
-                    f"{(worst / wanted) ** 2:.2g} times as long. Ask for less, allow a larger "
+                    f"Stopped at {100 * least:.2g}%: the precision would take about "
+                    f"{(least / wanted) ** 2:.2g} times as long. Ask for less, allow a larger "
                     "input, or give a budget."
                 )
 
@@ -163,8 +164,11 @@ class ByResponse:
             except FitError:  # the earlier model may diverge on a new round
                 self.fit = None
             self.orders = self.fit and dict(self.fit.orders)
-            if not self.fit or self._errors().max() <= wanted or not self.fit.tests.uncorrelated:
-                self.fit, self.orders = identify.tf(data, feedback=False), {}
+            sound = self.fit and _determined(self.fit) and self.fit.tests.uncorrelated
+            if not sound or self._errors().max() <= wanted:
+                chosen = identify.tf(data, feedback=False)
+                if not sound or _determined(chosen):  # an extra zero can trade places with the delay
+                    self.fit, self.orders = chosen, {}
         self.errors = self._errors()
         worst = float(self.errors.max())
         where = {"round": len(self.ledger.runs), "seconds": self.ledger.seconds}
@@ -223,6 +227,10 @@ class ByResponse:
         )
         held = design.steps(self.samples, self.rate, limits, levels=wave.values, operating_point=rest)
         return Signal(held.values, self.rate, recipe={**held.recipe, "kind": "held multisine"})
+
+
+def _determined(fit: Any) -> bool:
+    return all(map(math.isfinite, fit.std.values()))
 
 
 def _rounded_up(rate: float) -> float:

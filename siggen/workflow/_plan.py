@@ -53,7 +53,7 @@ def read_plan(path: Place | None) -> Plan:
             raise InputError(
                 f"In {path}, {key} is {value!r}; give {f'a table [{key}]' if is_table else 'text in quotes'}."
             )
-        if is_table and key != "params":
+        if isinstance(value, dict) and key != "params":
             given[key] = _lowered(value)
     for table, known in (("campaign", ("precision", "budget")), ("design", design_keys())):
         for key in given.get(table, ()):

@@ -47,7 +47,7 @@ class Probe:
     @property
     def returned(self) -> bool:
         tail = self.swing[-_AFTER // 4 :]
-        return (
+        return bool(
             self.peak > _CLEAR / 3 * self.noise
             and np.mean(tail**2) < (0.05 * self.peak) ** 2 + 2 * self.noise**2
         )

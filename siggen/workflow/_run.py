@@ -116,4 +116,4 @@ def _clock(signal: Signal) -> int:
     """Half the samples for which `signal` stays on one side of its mean, and at most a twentieth of all."""
     above = signal.values[:, 0] > signal.values[:, 0].mean()
     samples = len(signal) // signal.recipe.get("periods", 1)
-    return max(1, min(len(signal) // (2 * np.count_nonzero(np.diff(above)) + 2), samples // 20))
+    return max(1, min(len(signal) // (2 * int(np.diff(above).sum()) + 2), samples // 20))

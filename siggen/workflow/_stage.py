@@ -54,7 +54,8 @@ def input_limits(bench: Any, amplitude: Any, options: dict[str, Any]) -> Limits:
             f"The bench rests at {bench.rest}, outside the limits {asked.low} to {asked.high}; widen them."
         )
     limits = narrowed(Limits(**own.to_dict() | asked.to_dict() | {"unit": own.unit}), options)
-    return Limits(**limits.to_dict() | {"low": np.broadcast_to(limits.low, len(bench.rest))})
+    each: dict[str, Any] = {"low": np.broadcast_to(limits.low, len(bench.rest))}
+    return Limits(**limits.to_dict() | each)
 
 
 def layout(bench: Any, samples: int, rate: float, band: Any = None) -> dict[str, Any]:

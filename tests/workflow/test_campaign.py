@@ -92,6 +92,14 @@ def test_a_parameter_that_is_zero_is_not_chased_for_ever():
     assert "e cannot be identified" in result.verdict
 
 
+def test_one_round_that_serves_a_single_parameter_does_not_end_the_campaign(mocker):
+    designed = design.next_round
+    mocker.patch.object(design, "next_round", lambda *a, **k: designed(*a, **k)._replace(repeats=np.inf))
+    result = siggen.campaign("sim:lag?via=serial&noise=0.3", LAG, **SHORT)
+    assert_true_to_the_plant(result, 0.02)
+    assert len(result.runs) > 6
+
+
 def test_two_time_constants_that_can_change_places_claim_no_precision():
     def f(x, u, p, t):
         return jnp.array([(x[1] - x[0]) / p.first, (u[0] - x[1]) / p.second])

@@ -6,15 +6,15 @@ RATE = 20
 LOW, HIGH = np.array([3, 0.8, 0.5, 1.5]), np.array([5, 1.5, 2, 2.5])
 
 
-def slope(x, u, p):
+def duffing(x, u, p):
     return x[1], p[3] * u - p[1] * x[1] - p[0] * x[0] - p[2] * x[0] ** 3
 
 
-def step(x, u, p, array, h=1 / RATE):
-    k1 = array(slope(x, u, p))
-    k2 = array(slope(x + h / 2 * k1, u, p))
-    k3 = array(slope(x + h / 2 * k2, u, p))
-    return x + h / 6 * (k1 + 2 * (k2 + k3) + array(slope(x + h * k3, u, p)))
+def runge_kutta(x, u, p, h, array=np.array):
+    k1 = array(duffing(x, u, p))
+    k2 = array(duffing(x + h / 2 * k1, u, p))
+    k3 = array(duffing(x + h / 2 * k2, u, p))
+    return x + h / 6 * (k1 + 2 * (k2 + k3) + array(duffing(x + h * k3, u, p)))
 
 
 def prior(points):
@@ -34,7 +34,7 @@ def score(u):
     theta = np.moveaxis(points[:, None] + 1e-20j * np.eye(4), 2, 0)
     x, rows = np.zeros((2, 64, 4), complex), []
     for value in np.ravel(u):
-        x = step(x, value, theta, np.array)
+        x = runge_kutta(x, value, theta, 1 / RATE)
         rows.append(x[0].imag * 1e20)
     return np.linalg.slogdet(np.einsum("npi,npj->pij", rows, rows))[1].mean() / 4
 
@@ -45,7 +45,7 @@ def outputs(theta, u, each=1):
     import jax.numpy as jnp
 
     def advance(x, value):
-        x = step(x, value, theta, jnp.array, 1 / RATE / each)
+        x = runge_kutta(x, value, theta, 1 / RATE / each, jnp.array)
         return x, x[0]
 
     return jax.lax.scan(advance, jnp.zeros(2), jnp.repeat(u, each))[1]
@@ -92,7 +92,7 @@ def fit(runs, start=(LOW + HIGH) / 2):
 
     def errors(p):
         def moving(t, x):
-            return slope(x, u[min(int(t * RATE), len(u) - 1)], p)
+            return duffing(x, u[min(int(t * RATE), len(u) - 1)], p)
 
         path = solve_ivp(
             moving, times[[0, -1]], [0, 0], t_eval=times, rtol=1e-6, atol=1e-8, max_step=1 / RATE

@@ -32,11 +32,7 @@ class Timing:
     cut: bool = False
 
     def __str__(self):
-        return (
-            f"over {self.cold:.3g} s"
-            if self.cut
-            else f"{self.cold:.3g} / {self.warm:.3g} s".replace("nan", "–")
-        )
+        return f"over {self.cold:.3g} s" if self.cut else f"{self.cold:.3g} / {self.warm:.3g} s"
 
 
 class Failed(Exception):
@@ -44,7 +40,7 @@ class Failed(Exception):
 
 
 def spawn(words, folder, overdue, cache):
-    """Run a process until it ends or is `overdue(seconds)`: its start, whether it was cut, its peak MB."""
+    """Run a process until it ends or is `overdue(seconds)`: its start, and its peak MB."""
     settings = {"PYTHONPATH": str(Path(jobs.__file__).parent.parent), "SIGGEN_CACHE": str(cache)}
     with (folder / "stdout").open("w") as out, (folder / "stderr").open("w") as err:
         began, cut = time.time(), False
@@ -57,7 +53,7 @@ def spawn(words, folder, overdue, cache):
     process.returncode = ended[1]
     if process.returncode and not cut:
         raise Failed("failed: " + ((folder / "stderr").read_text().strip() or "killed").splitlines()[-1])
-    return began, cut, ended[2].ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return began, ended[2].ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
 def through_python(python, module, job, side, size, folder):
@@ -68,7 +64,7 @@ def through_python(python, module, job, side, size, folder):
     def overdue(seconds):
         return seconds > patience * (2.2 if log.stat().st_size else 1)
 
-    began, _, megabytes = spawn(words, folder, overdue, folder / f"cache-{side}")
+    began, megabytes = spawn(words, folder, overdue, folder / f"cache-{side}")
     stages = [json.loads(line) for line in log.read_text().splitlines()]
     if not all(stage["right"] for stage in stages):
         raise Failed("gave a wrong answer")
@@ -88,7 +84,7 @@ def through_command(module, job, size, folder):
             *job.command.format(size=size, inverse=1 / size, out=out).split(),
             "--json",
         ]
-        began, _, megabytes = spawn(words, folder, lambda seconds: seconds > PATIENCE, folder / "cache")
+        began, megabytes = spawn(words, folder, lambda seconds: seconds > PATIENCE, folder / "cache")
         times.append(time.time() - began)
         peak, answer = max(peak, megabytes), (folder / "stdout").replace(folder / "answer")
         # Judged elsewhere, since a child's peak memory starts from this process's.

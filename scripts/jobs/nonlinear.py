@@ -5,9 +5,9 @@ import itertools
 import numpy as np
 
 from jobs import Job
+from jobs._by_hand import HIGH, LOW, RATE, duffing, runge_kutta
 
-RATE, NOISE = 20, 0.005
-LOW, TRUTH, HIGH = np.array([[3, 0.8, 0.5, 1.5], [4.4, 0.9, 1.6, 1.8], [5, 1.5, 2, 2.5]])
+TRUTH, NOISE = np.array([4.4, 0.9, 1.6, 1.8]), 0.005
 NARX_NOISE, NARX_TERMS = 0.05, np.sort([0.6, -0.2, 0.9, 0.1, 0.3, -0.05])
 FIT = "fit data.csv --input u --output y"
 POLES = [-1.2, 0.5]
@@ -21,17 +21,6 @@ def save(u, y, rate=RATE, **more):
 def load(*names):
     with np.load("data.npz") as file:
         return [file[name] for name in names or "uy"]
-
-
-def duffing(x, u, p):
-    return x[1], p[3] * u - p[1] * x[1] - p[0] * x[0] - p[2] * x[0] ** 3
-
-
-def runge_kutta(x, u, p, h, array=np.array):
-    k1 = array(duffing(x, u, p))
-    k2 = array(duffing(x + h / 2 * k1, u, p))
-    k3 = array(duffing(x + h / 2 * k2, u, p))
-    return x + h / 6 * (k1 + 2 * (k2 + k3) + array(duffing(x + h * k3, u, p)))
 
 
 def scipy_run(u, p):

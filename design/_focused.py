@@ -63,9 +63,8 @@ class Focused:
             found = _sampler.sample(self._on_cube, int(np.prod(self._frame.shape)), draws, rng)
             vectors = list(2 * found.points.reshape(-1, *self._frame.shape) - 1)
         else:
-            effort = min(
-                1.0, self.focus / FOCUS
-            )  # a loose draw gives away more than a long search would gain
+            # A loose draw gives away more than a long search would gain.
+            effort = min(1.0, self.focus / FOCUS)
             peak = self._problem.best(self._score, rng, effort) if self.focus >= _PEAKED_FROM else None
             warp = _Warp(self._natural_density(rng), 1 / (1 + self.focus)) if space.bound == 1 else None
             vectors = [self._chain(peak, warp, rng) for _ in range(draws)]

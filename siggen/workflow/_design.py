@@ -1,5 +1,6 @@
 """A signal of any kind, by name."""
 
+import functools
 from numbers import Real
 from typing import Any
 
@@ -45,10 +46,11 @@ def make_signal(
     return call(designer, given, options)
 
 
-def design_keys() -> list[str]:
-    """Every name that `make_signal` takes for some kind."""
+@functools.cache
+def design_keys() -> tuple[str, ...]:
+    """Every name that `make_signal` takes for some kind. Asking loads all the designers, and JAX."""
     own = (name for kind in KINDS for name in keywords(getattr(design, kind)) if name != "model")
-    return list(dict.fromkeys(["kind", *own, *_FURTHER_LIMITS]))
+    return tuple(dict.fromkeys(["kind", *own, *_FURTHER_LIMITS]))
 
 
 def narrowed(limits: Any, options: dict[str, Any]) -> Limits:

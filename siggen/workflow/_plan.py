@@ -55,9 +55,10 @@ def read_plan(path: Place | None) -> Plan:
             )
         if isinstance(value, dict) and key != "params":
             given[key] = _lowered(value)
-    for table, known in (("campaign", ("precision", "budget")), ("design", design_keys())):
-        for key in given.get(table, ()):
-            choice(key, f"key in [{table}] of {path}:", known)
+    for key in given.get("campaign", ()):
+        choice(key, f"key in [campaign] of {path}:", ("precision", "budget"))
+    for key in given.get("design", ()):
+        choice(key, f"key in [design] of {path}:", design_keys())
     if "bench" not in given:
         raise InputError(
             f'{path} names no bench; add bench = "bench.toml", or "sim:PLANT", above its first table.'

@@ -4,15 +4,20 @@ import ctypes.util
 import importlib.util
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from filelock import FileLock
+
 ROOT = Path(__file__).resolve().parent.parent
+JACK_NAME = "siggen-jack"
 
 UNO_BENCH = """
 [source]
@@ -123,21 +128,33 @@ class Uno:
 
 @contextmanager
 def jack_server(period: int = 4096) -> Iterator[subprocess.Popen[bytes]]:
-    """A private server at 48 kHz. PortAudio finds it only if sounddevice is first imported afterwards."""
-    name = f"siggen-{os.getpid()}"
-    os.environ.update(JACK_NO_AUDIO_RESERVATION="1", JACK_NO_START_SERVER="1", JACK_DEFAULT_SERVER=name)
-    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    server = subprocess.Popen(
-        ["jackd", "-n", name, "-r", "-d", "dummy", "-r", "48000", "-p", str(period)], **quiet
-    )
-    try:
-        subprocess.run(["jack_wait", "-s", name, "-w", "-t", "20"], check=True, **quiet)
-        yield server
-    finally:
-        if server.poll() is None and (sounddevice := sys.modules.get("sounddevice")):
-            sounddevice._exit_handler()  # PortAudio aborts if its server has gone first
-        server.terminate()
-        server.wait()
+    """A private server at 48 kHz. PortAudio finds it only if sounddevice is first imported afterwards.
+
+    JACK has room for eight servers on a machine, and one that is killed keeps its place and 100 MB until a
+    server of the same name starts. So the name is always the same, and its users take turns.
+    """
+    os.environ.update(JACK_NO_AUDIO_RESERVATION="1", JACK_NO_START_SERVER="1", JACK_DEFAULT_SERVER=JACK_NAME)
+    with FileLock(Path(tempfile.gettempdir(), f"{JACK_NAME}-{os.getuid()}.lock")):
+        with _jackd(period) as server:
+            try:
+                yield server
+            finally:
+                if server.poll() is None and (sounddevice := sys.modules.get("sounddevice")):
+                    sounddevice._exit_handler()  # PortAudio aborts if its server has gone first
+        if server.returncode == -signal.SIGKILL:
+            with _jackd(period):
+                pass
+
+
+@contextmanager
+def _jackd(period: int) -> Iterator[subprocess.Popen[bytes]]:
+    command = ["jackd", "-n", JACK_NAME, "-r", "-d", "dummy", "-r", "48000", "-p", str(period)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+        try:
+            subprocess.run(["jack_wait", "-s", JACK_NAME, "-w", "-t", "20"], check=True, capture_output=True)
+            yield server
+        finally:
+            server.terminate()
 
 
 def cable_portaudio() -> None:

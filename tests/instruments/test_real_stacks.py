@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -117,7 +118,7 @@ def soak(stacks, *arguments):
     """PortAudio looks for JACK once, on import, so each test needs a process of its own."""
     require(stacks, "jack")
     command = [sys.executable, stacks.ROOT / "scripts/study_audio_soak.py", *arguments]
-    return json.loads(subprocess.run(command, capture_output=True, check=True, timeout=60).stdout)
+    return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=60).stdout)
 
 
 def test_portaudio_returns_every_frame_in_its_place(stacks):
@@ -131,3 +132,4 @@ def test_a_killed_audio_server_is_named_and_the_run_is_kept(stacks):
     found = soak(stacks, "20", "--kill-after", "1.5")
     assert found["error"].startswith(("Disconnect", "Xrun"))
     assert found["samples_kept"] > 0
+    assert stacks.JACK_NAME.encode() not in Path("/dev/shm/jack-shm-registry").read_bytes()

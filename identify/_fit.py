@@ -80,6 +80,11 @@ class Fit:
         return dict(zip(self.names, np.sqrt(np.abs(self.covariance.diagonal())).tolist(), strict=True))
 
     @property
+    def unidentified(self) -> tuple[str, ...]:
+        """The parameters that the data do not determine: those with no finite standard error."""
+        return tuple(name for name, std in self.std.items() if not math.isfinite(std))
+
+    @property
     def correlation(self) -> Array:
         """The covariance, scaled to ones on the diagonal."""
         std = list(self.std.values())
@@ -94,8 +99,8 @@ class Fit:
     @property
     def prior(self) -> models.Gaussian:
         """What is now known about θ, for designing the next experiment."""
-        if unknown := [name for name, std in self.std.items() if not math.isfinite(std)]:
-            raise FitError(f"The data do not determine {', '.join(unknown)}; fit a smaller model.")
+        if self.unidentified:
+            raise FitError(f"The data do not determine {', '.join(self.unidentified)}; fit a smaller model.")
         return models.Gaussian(self.theta, self.covariance)
 
     @cached_property
@@ -123,7 +128,7 @@ class Fit:
     def propagate(self, function: Callable[[Array], Any]) -> tuple[Any, Array]:
         """`function(θ)` and its standard error to first order; for a complex value, that of its distance."""
         value = np.asarray(function(self.theta))
-        if not np.isfinite(self.covariance.diagonal()).all():
+        if self.unidentified:
             return value, np.full(value.shape, np.inf)
         step, variance = 1e-2, np.zeros(value.shape)
         for move in step * self._moves:

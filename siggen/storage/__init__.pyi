@@ -1,8 +1,6 @@
 from ._convert import export as export
 from ._disk import read_document as read_document
-from ._disk import replacing as replacing
 from ._disk import write_document as write_document
-from ._disk import writing as writing
 from ._export import as_text as as_text
 from ._export import write_data as write_data
 from ._export import write_signal as write_signal

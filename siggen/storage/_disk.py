@@ -1,14 +1,12 @@
-"""Writes that survive a crash, and JSON documents that carry their version and checksum."""
+"""Checksums, and JSON documents that carry their version and their own checksum."""
 
 import json
-import os
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from siggen.core.errors import InputError, StorageError
+from siggen.core.files import replacing
 
 CHUNK = 1 << 22  # bytes handled at a time, so that memory does not grow with a file
 LARGEST_DOCUMENT = 1 << 26
@@ -22,29 +20,6 @@ def plain(value: Any) -> Any:
         return item.tolist() if hasattr(item, "tolist") else str(item)
 
     return json.loads(msgspec.json.encode(value, enc_hook=convert))
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    """Name `path` in any failure of the file system."""
-    try:
-        yield
-    except OSError as error:
-        raise StorageError(f"Cannot write {path}: {error.strerror or error}.") from error
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Give a temporary name to write to. `path` then appears whole, or stays as it was."""
-    partial = path.with_name(f".{os.getpid()}.{path.stem}{path.suffix.lower()}")
-    with writing(path):
-        try:
-            yield partial
-            with partial.open("rb+") as file:
-                os.fsync(file.fileno())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
 
 
 def crc32(path: Path, start: int = 0, stop: int | None = None, running: int = 0) -> int:
@@ -65,13 +40,15 @@ def _digest(document: dict[str, Any]) -> int:
     return zlib.crc32(json.dumps(document, sort_keys=True, separators=(",", ":")).encode())
 
 
-def write_document(path: Path, kind: str, version: int, content: dict[str, Any]) -> None:
+def write_document(
+    path: Path, kind: str, version: int, content: dict[str, Any], parents: bool = False
+) -> None:
     """Replace `path` by `content` as JSON, with its format's name `kind`, its version and a checksum."""
     document = plain({"format": kind, "version": version, **content})
     text = json.dumps({**document, "crc32": _digest(document)}, indent=1).encode() + b"\n"
     if len(text) > LARGEST_DOCUMENT:
         raise StorageError(f"Cannot write {path}: it would pass the limit of {LARGEST_DOCUMENT >> 20} MiB.")
-    with replacing(path) as partial:
+    with replacing(path, parents) as partial:
         partial.write_bytes(text)
 
 

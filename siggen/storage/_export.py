@@ -14,8 +14,9 @@ import numpy as np
 from siggen.core.checks import Array, choice
 from siggen.core.data import Data
 from siggen.core.errors import InputError
+from siggen.core.files import replacing
 from siggen.core.signal import Signal
-from siggen.storage._disk import plain, replacing, writing
+from siggen.storage._disk import plain
 from siggen.storage._sheet import OWN_COMMENT
 
 ROWS = 100_000  # of text, written at a time
@@ -66,12 +67,10 @@ def write_table(
     writer = _WRITERS[choice(path.suffix.lower(), f"ending of {path}", _WRITERS)]
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file.")
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
     if times is not None and writer is not _wav:
         channels = [("time", "s"), *channels]
     own = {"rate": rate, "samples": max(map(len, arrays.values())), **own, "channels": channels}
-    with replacing(path) as temporary:
+    with replacing(path, parents=True) as temporary:
         writer(temporary, _Export(arrays, rate, times, plain(own)))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from siggen.core.errors import InputError, StorageError
 from siggen.storage import _layout as layout
-from siggen.storage._disk import read_document, write_document, writing
+from siggen.storage._disk import read_document, write_document
 
 FORMAT = "siggen-fit"
 VERSION = 1
@@ -18,10 +18,7 @@ VERSION = 1
 
 def write_fit(folder: str | os.PathLike[str], record: Mapping[str, Any]) -> None:
     """Store `record`, which holds JSON's types and NumPy arrays, in place of any that the folder has."""
-    path = _file(folder)
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    write_document(path, FORMAT, VERSION, _encode(record))
+    write_document(_file(folder), FORMAT, VERSION, _encode(record), parents=True)
 
 
 def has_fit(folder: str | os.PathLike[str]) -> bool:

@@ -11,10 +11,11 @@ import numpy as np
 from siggen.core import sampling
 from siggen.core.data import Data
 from siggen.core.errors import StorageError
+from siggen.core.files import replacing
 from siggen.core.recording import Recording
 from siggen.core.signal import Signal
 from siggen.storage import _layout as layout
-from siggen.storage._disk import CHUNK, replacing
+from siggen.storage._disk import CHUNK
 
 
 def recover(signal: Signal, recording: Recording | None, folder: os.PathLike[str] | None) -> Iterator[Data]:

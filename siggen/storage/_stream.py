@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from siggen.core.checks import Array
+from siggen.core.files import writing
 from siggen.storage import _layout as layout
-from siggen.storage._disk import crc32, writing
+from siggen.storage._disk import crc32
 
 BLOCK_BYTES = 1 << 18  # longer blocks are split, so that damage or a full disk costs little
 SYNC_SECONDS = 0.5  # a kill loses nothing; a power cut loses what was not synced

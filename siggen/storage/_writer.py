@@ -19,11 +19,12 @@ from numpy.typing import ArrayLike
 
 from siggen.core.data import Data
 from siggen.core.errors import InputError, SiggenError, StorageError
+from siggen.core.files import replacing, writing
 from siggen.core.recording import Recording
 from siggen.core.run import Run
 from siggen.core.signal import Signal
 from siggen.storage import _layout as layout
-from siggen.storage._disk import fingerprint, plain, replacing, write_document, writing
+from siggen.storage._disk import fingerprint, plain, write_document
 from siggen.storage._loader import load
 from siggen.storage._stored_data import join, recover, store_data
 from siggen.storage._stream import DiskStream, MemoryStream, append_to

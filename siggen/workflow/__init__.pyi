@@ -19,6 +19,7 @@ from ._plan import write_template as write_template
 from ._replay import play_again as play_again
 from ._replay import replay as replay
 from ._report import report as report
+from ._run import Outcome as Outcome
 from ._run import run as run
 from ._study import Study as Study
 from ._study import study as study

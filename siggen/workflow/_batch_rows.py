@@ -16,7 +16,8 @@ from siggen import identify, models
 from siggen.core import progress
 from siggen.core.checks import choice
 from siggen.core.errors import InputError
-from siggen.storage import as_text, replacing, writing
+from siggen.core.files import replacing, writing
+from siggen.storage import as_text
 from siggen.workflow._batch_paths import Place, journal_of
 from siggen.workflow._batch_pool import Failure, Job, Workers, spread
 from siggen.workflow._fits import equations_hash

@@ -8,19 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from siggen import identify, storage
+from siggen import identify, storage, workflow
 from siggen import report as pages
 from siggen.core.checks import choice
 from siggen.core.data import Data
 from siggen.core.errors import FitError, InputError, ModelError, StorageError
+from siggen.core.files import replacing
 from siggen.core.run import Run
 from siggen.workflow._batch_paths import Place, find_runs
-from siggen.workflow._campaign import Campaign
 from siggen.workflow._fit import Analysis, fit_files
 from siggen.workflow._fits import stored_model
 from siggen.workflow._ledger import HEADER as CAMPAIGN
 from siggen.workflow._model import FAMILIES, resolve_model
-from siggen.workflow._run import Outcome
 
 _OF_THE_FIT = ("paths", "model", "settings", "validate", "against")  # the other options say how to read
 
@@ -41,39 +40,37 @@ def report(
     """
     if out is not None and Path(out).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report {out} is a web page; give it a name that ends in .html.")
-    subject = _subject(source, model, reading)
+    subject = (_on_disk if isinstance(source, str | os.PathLike) else _in_memory)(source, model, reading)
     for name in units or {}:
         choice(name, "parameter", subject.fit.names if subject.fit else ())
     page = pages.write(replace(subject, units=units or {}))
     if out is None:
         return page
     path = Path(out)
-    with storage.writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    with storage.replacing(path) as partial:
+    with replacing(path, parents=True) as partial:
         partial.write_text(page.html, encoding="utf-8", errors="replace")
     return replace(page, path=path)
 
 
-def _subject(source: Any, model: Any, reading: Mapping[str, Any]) -> "pages.Subject":
-    if isinstance(source, Outcome):
-        return _analysed(str(source.run.folder and source.run.folder.name), source.analysis, [source.run])
-    if isinstance(source, Campaign):
-        fit, title = source.fit, source.folder.name if source.folder else "A campaign"
-        records = fit.data if fit else [run.data for run in source.runs]
-        return pages.Subject(
-            title=title, fit=fit, records=records, runs=source.runs, campaign=source.summary()
-        )
+def _in_memory(source: Any, model: Any, reading: Mapping[str, Any]) -> "pages.Subject":
     if isinstance(source, Analysis):
         return _analysed(source.fit.label, source, source.options.get("paths", ()))
     if isinstance(source, identify.DynamicFit):
         return pages.Subject(title=source.label, fit=source, records=source.data)
     if isinstance(source, Run):
         return _fitted(source.folder.name if source.folder else "A run", [source], model, reading)
-    if not isinstance(source, str | os.PathLike):
+    if isinstance(source, workflow.Outcome):
+        return _analysed(str(source.run.folder and source.run.folder.name), source.analysis, [source.run])
+    if not isinstance(source, workflow.Campaign):
         raise InputError(
             f"There is no report on a {type(source).__name__}; give a folder, a dynamic fit or a Run."
         )
+    fit, title = source.fit, source.folder.absolute().name if source.folder else "A campaign"
+    records = fit.data if fit else [run.data for run in source.runs]
+    return pages.Subject(title=title, fit=fit, records=records, runs=source.runs, campaign=source.summary())
+
+
+def _on_disk(source: Place, model: Any, reading: Mapping[str, Any]) -> "pages.Subject":
     path = Path(os.path.abspath(source))  # noqa: PTH100
     if storage.has_fit(path) and path.name != "run.json":
         if reading:
@@ -181,7 +178,8 @@ def _runs(paths: Sequence[Any]) -> list[Run]:
 
 def _names(paths: Sequence[Any]) -> list[str]:
     """Without their folders, which are no business of the colleague who gets the page."""
-    return [Path(os.path.abspath(path)).name for path in paths if not isinstance(path, Run)]  # noqa: PTH100
+    places = (path.folder if isinstance(path, Run) else path for path in paths)
+    return [Path(os.path.abspath(place)).name for place in places if place]  # noqa: PTH100
 
 
 def _described(paths: Sequence[Any], options: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import re
 import runpy
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +27,16 @@ def claim(setup: Setup, stack: ExitStack) -> None:
             stack.enter_context(FileLock(path, timeout=0, mode=0o666, thread_local=False))
         except (Timeout, PermissionError):
             raise InputError(f"{address} is held by another siggen bench; close that one first.") from None
+        stack.callback(_remove, path)
+
+
+def _remove(lock: Path) -> None:
+    """Called while the lock is held: filelock then refuses the removed file to anyone who had opened it.
+
+    On Windows an open file cannot be removed, and filelock removes it on release.
+    """
+    with suppress(OSError):
+        lock.unlink()
 
 
 def open_devices(

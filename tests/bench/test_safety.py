@@ -244,7 +244,9 @@ bench.play(siggen.Signal([0.7] * 300, 10))
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no SIGTERM to catch")
 @pytest.mark.parametrize("number", [signals.SIGTERM, signals.SIGINT])
-def test_a_signal_leaves_the_output_safe_and_no_other_process_gets_the_bench(tmp_path, number):
+def test_a_signal_leaves_the_output_safe_and_no_other_process_gets_the_bench(tmp_path, monkeypatch, number):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     with simulators.serve("cable?off_input=-1", out=tmp_path / "bench.toml") as rig:
         player = subprocess.Popen(
             [sys.executable, "-c", PLAYER, tmp_path / "bench.toml"], stderr=subprocess.PIPE
@@ -254,11 +256,13 @@ def test_a_signal_leaves_the_output_safe_and_no_other_process_gets_the_bench(tmp
                 time.sleep(0.01)
             with pytest.raises(InputError, match="held by another"):
                 siggen.connect(tmp_path / "bench.toml")
+            assert len(list(tmp_path.glob("siggen-*.lock"))) == 2
             player.send_signal(number)
             player.communicate(timeout=30)
         finally:
             player.kill()
         assert player.returncode != 0
+        assert not list(tmp_path.glob("siggen-*.lock"))
         assert rig.plant.level == pytest.approx(0, abs=1e-3)
         siggen.connect(tmp_path / "bench.toml").close()
 

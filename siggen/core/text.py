@@ -1,6 +1,20 @@
-"""Plain-text tables, for results that print themselves."""
+"""Plain text: its encoding, and tables for results that print themselves."""
 
 from collections.abc import Sequence
+
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+
+
+def encoding_of(start: bytes) -> str | None:
+    """The encoding of a file that starts so, or None if it is not text.
+
+    >>> encoding_of("20 °C".encode("utf-16")), encoding_of(b"20 C")
+    ('UTF-16', 'utf-8')
+    """
+    import chardet
+
+    found = chardet.detect(start, max_bytes=len(start) + 1, include_encodings=ENCODINGS)["encoding"]
+    return "utf-8" if found == "ascii" else found
 
 
 def table(heading: Sequence[str], rows: Sequence[Sequence[str]], align: str = "") -> str:

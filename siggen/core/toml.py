@@ -6,15 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from siggen.core.errors import InputError
+from siggen.core.text import encoding_of
 
 LARGEST = 2**20  # bytes
-ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "cp1252")
 
 
 def read_toml(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
     """The tables of a file in any usual encoding. `kind` names the file in errors."""
-    import chardet
-
     try:
         with Path(path).open("rb") as file:
             raw = file.read(LARGEST + 1)
@@ -22,7 +20,7 @@ def read_toml(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
         raise InputError(f"Cannot read the {kind} {path}: {error.strerror}.") from None
     if len(raw) > LARGEST:
         raise InputError(f"{path} is larger than 1 MB, so it is no {kind}.")
-    encoding = chardet.detect(raw, include_encodings=ENCODINGS)["encoding"]
+    encoding = encoding_of(raw)
     if encoding is None:
         raise InputError(f"{path} is not text, so it is no {kind}.")
     try:

@@ -71,6 +71,16 @@ def find_separator(lines: Sequence[str], decimal: str | None) -> str:
     return " " if clearer or blank.digits > 2 * marked.digits else best
 
 
+def refuse_if_recut(rows: Sequence[Row]) -> None:
+    """A spreadsheet that opens tabs and decimal commas as CSV cuts every number in two, and saves it so."""
+    halves = [cell for cell in rows[len(rows) * 2 // 3] if re.fullmatch(r"\s*\d[-+\dEe]*\t+-?\d+\s*", cell)]
+    for cell in halves + [row[0] for row in rows if row and row[0].startswith("X_Value\t")]:
+        raise InputError(
+            f"the cell {cell.strip()[:40]!r} has a tab in it, so the numbers seem to have been cut at their "
+            "decimal commas; read the file as it was first written, with --separator tab."
+        )
+
+
 def commas_are_decimal(rows: Sequence[Row]) -> bool:
     """Whether lines such as 1,5 are one number each. Refuses a file that does not tell."""
     if not all(re.fullmatch(r"[-+\deE\s]*", cell) for cell in rows[len(rows) * 2 // 3]):

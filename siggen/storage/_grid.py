@@ -23,15 +23,15 @@ SEARCHED = 2000  # rows within which the table must start
 class Grid:
     """The table starts at row `start`, and a typical row has `width` cells, of the given `kinds`.
 
-    `core` has the columns that hold a value in a typical row. `beside` has those that hold the names of
-    settings, each with its value in the next column.
+    `core` has the columns that hold a value in a typical row. `beside` has three columns for each block
+    of settings: their names, their values and their units.
     """
 
     start: int
     width: int
     kinds: dict[int, CellKind]
     core: tuple[int, ...]
-    beside: tuple[int, ...]
+    beside: tuple[range, ...]
 
 
 def cell_at(row: Row, column: int) -> str:
@@ -57,7 +57,7 @@ def locate(rows: Sequence[Row]) -> Grid:
     beside = _beside(body, typical)
     kinds: dict[int, CellKind] = {}
     for column in range(max(len(typical), *map(len, body[:20]))):
-        if column in core or not any(0 <= column - first <= 2 for first in beside):
+        if column in core or not any(column in block for block in beside):
             seen = Counter(
                 p[column] for p in body if column < len(p) and p[column] not in ("empty", "missing")
             )
@@ -126,24 +126,39 @@ def _numbered(row: Row, following: Sequence[Row]) -> bool:
     return following[0][0] == "0" if indexed else not any(cell.strip().isdigit() for cell in following[0])
 
 
-def _beside(body: Sequence[tuple], typical: tuple) -> tuple[int, ...]:
+def _beside(body: Sequence[tuple], typical: tuple) -> tuple[range, ...]:
     """Columns of names, followed by one of values and one of units or nothing, that end before the table.
 
-    They start in its first row, or anywhere beyond an empty column, as notes in a worksheet do.
+    They start in its first row, or anywhere beyond an empty column, as notes in a worksheet do. Where the
+    columns were reversed, they run from the right.
     """
 
-    def named(pattern: tuple, i: int) -> bool:
-        after = (*pattern[i : i + 3], "empty", "empty")
-        return after[0] == "text" and after[1] != "empty" and after[2] in ("empty", "text")
+    def cells(pattern: tuple, block: range) -> list[str]:
+        return [pattern[i] if i < len(pattern) else "empty" for i in block]
 
-    def apart(i: int) -> bool:
-        return i > 0 and all(set(pattern[i - 1 : i]) <= {"empty"} for pattern in body)
+    def named(pattern: tuple, block: range) -> bool:
+        name, value, unit = cells(pattern, block)
+        return name == "text" and value != "empty" and unit in ("empty", "text")
 
+    def apart(block: range) -> bool:
+        return block[0] > 0 and all(set(pattern[block[0] - 1 : block[0]]) <= {"empty"} for pattern in body)
+
+    width = max(map(len, body))
+    rightwards, leftwards = (
+        [block for block in blocks if set(cells(typical, block)) == {"empty"}]
+        for blocks in (
+            [range(i, i + 3) for i in range(width)],
+            [range(i, i - 3, -1) for i in range(2, width)],
+        )
+    )
+    if not any(named(body[0], block) for block in rightwards) and (
+        mirrored := tuple(block for block in leftwards if named(body[0], block))
+    ):
+        return mirrored
     return tuple(
-        i
-        for i in range(max(map(len, body)))
-        if set(typical[i : i + 3]) <= {"empty"}
-        and (named(body[0], i) or (apart(i) and any(named(pattern, i) for pattern in body)))
+        block
+        for block in rightwards
+        if named(body[0], block) or (apart(block) and any(named(pattern, block) for pattern in body))
     )
 
 

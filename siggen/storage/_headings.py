@@ -40,11 +40,14 @@ class Headings:
                 self._from_row(row)
             for key, value in _pairs(row, line):
                 self._keep(key, value)
-        for first, after in zip(grid.beside, (*grid.beside[1:], grid.width), strict=False):
+        for block in grid.beside:
+            onward = range(block[0] + block.step, grid.width if block.step > 0 else -1, block.step)
+            own = takewhile(lambda i: all(i != other[0] for other in grid.beside), onward)
+            columns = [i for i in own if i in grid.core]
             for row in rows[grid.start : grid.start + 100]:
-                key, value = cell_at(row, first), cell_at(row, first + 1)
+                key, value = cell_at(row, block[0]), cell_at(row, block[1])
                 self._keep(key, value)
-                self._from_setting([value], key, [i for i in grid.core if first < i < after])
+                self._from_setting([value], key, columns)
 
     def _heading_rows(self, rows: Sequence[Row], lines: Sequence[str] | None) -> list[Row]:
         """Up to three rows just above the table that have a word for most of its columns, top first."""
@@ -128,11 +131,13 @@ class Headings:
                 name = "source" if plain_key(key) == "name" else key
                 self._from_setting([cell_at(row, i + 1)], name, [j for j in core if i <= j <= i + 1])
         else:
-            self._from_setting([cell for cell in row[1:] if cell != key], key, core)
+            remarks = [i for i, held in self._grid.kinds.items() if held == "text" and i > core[-1]]
+            values = [cell for i, cell in enumerate(row) if cell != key and i not in remarks]
+            self._from_setting(values, key, core)
 
     def _from_setting(self, values: list[str], key: str, columns: Sequence[int]) -> None:
         """Take names or units from a setting that has one for each channel, or one unit for all."""
-        key, values = plain_key(key), [value.strip() for value in values if value.strip()]
+        key, values = plain_key(key), [value.strip() for value in values if value.strip(" ,;")]
         if not values or len(values) > len(columns):
             return
         if key == "horizontalunits" and units.seconds(values[0]) and len(columns) > 1:

@@ -1,25 +1,24 @@
 """Read a table from a text file, in pieces, so that memory holds little besides the numbers."""
 
-import codecs
 import json
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
 from siggen.core.errors import InputError
+from siggen.core.text import encoding_of
 from siggen.storage import _fast as fast
 from siggen.storage._body import Body, sheet_of_rows
 from siggen.storage._decorations import undecorated
-from siggen.storage._delimited import commas_are_decimal, find_separator, lines_of, split
+from siggen.storage._delimited import commas_are_decimal, find_separator, lines_of, refuse_if_recut, split
 from siggen.storage._grid import Row, lies_across, locate
 from siggen.storage._headings import Headings
 from siggen.storage._options import LONGEST_LINE, Reading
 from siggen.storage._sheet import OWN_COMMENT, Sheet
 
-ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+PADDING = "\0\x1a"  # what loggers fill the ends of their files with
 SMALL = 1 << 23  # bytes that NumPy parses sooner than Polars is imported
 HEAD = 1 << 16  # characters in which the table must start
 PIECE = 1 << 22
@@ -55,13 +54,7 @@ def read_text(path: Path, reading: Reading) -> Sheet:
 
 def _encoding(path: Path) -> str:
     with path.open("rb") as file:
-        start = file.read(SMALL)
-    with suppress(UnicodeError):  # chardet takes as long to load as all the rest of a small read
-        if "\0" not in codecs.utf_8_decode(start)[0]:
-            return "utf-8"
-    import chardet
-
-    found = chardet.detect(start, max_bytes=SMALL, include_encodings=ENCODINGS)["encoding"]
+        found = encoding_of(file.read(SMALL).rstrip(PADDING.encode()))
     if found is None:
         raise InputError(
             "it is neither text nor a format that siggen reads; export it as CSV, or give --encoding."
@@ -78,7 +71,7 @@ def _pieces(file: TextIO, reading: Reading) -> Iterator[str]:
     while (wanted > 0 or not last) and (piece := file.read(size) + file.readline(LONGEST_LINE)):
         if last and (wanted := wanted - piece.count("\n")) <= 0:
             piece = "\n".join(piece.split("\n")[: wanted - 1]) + "\n"
-        yield piece.rstrip("\0\x1a")  # loggers pad their files with these
+        yield piece.rstrip(PADDING)
         size = PIECE
 
 
@@ -114,6 +107,8 @@ def _rows(lines: list[str], reading: Reading) -> tuple[list[Row], str]:
     told = reading.separator or (lines[0][4] if re.fullmatch(r"sep=[,;|\t]", lines[0]) else None)
     separator = told or find_separator(lines, reading.decimal)
     rows = [split(line, separator) for line in lines]
+    if not reading.separator:
+        refuse_if_recut(rows)
     if separator == "," and not (told or reading.decimal or lies_across(rows)) and commas_are_decimal(rows):
         return [[line] for line in lines], ";"
     return rows, separator

@@ -164,6 +164,8 @@ def test_numbers_as_people_write_them(read_text, text, expected):
         ("when,a\n01/02/2024,1\n01/03/2024,2\n01/04/2024,3\n", "day or its month first"),
         ("a,b\n1 V,2\n3 A,4\n", "line 3 has '3 A' in a column of V"),
         ("Record Length,500\nt,a\n0,1\n1,2\n2,3\n", "claims 500 samples and it holds 3"),
+        ("t\tu\n" + rows("{k};25\t1;5"), "cut at their decimal commas"),
+        ("LabVIEW Measurement\nX_Value\tu\tComment\n" + rows('"\t{k}","25"'), "cut at their decimal commas"),
         ("a,b\n", "no table of numbers"),
         ("", "is empty"),
         (("1," * 3000 + "\n") * 3 + "a,b\n", "3001 columns, above the limit"),
@@ -231,3 +233,26 @@ def test_marks_that_first_appear_late_are_read_right(read_text, monkeypatch, sma
         monkeypatch.setattr(_text, name, size)
     table = read_text("a;b\n" + "1;2\n" * 100 + "1,5;2,5\n" * 100 + "1.234;2\n")
     assert table.channels["a"][[0, 150, -1]].tolist() == [1, 1.5, 1234]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252", "utf-16-le"])
+@pytest.mark.parametrize("padding", ["\0" * 400, "\x1a"])
+def test_a_loggers_padding_hides_no_encoding(read_text, encoding, padding):
+    table = read_text("t (µs),u,y\n" + rows("{},{},{}") + padding, saved_as=encoding)
+    assert table.rate == 4e6
+    np.testing.assert_array_equal(table.channels["y"], Y)
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_settings_beside_the_table_may_run_either_way(read_text, step):
+    settings = [
+        ("Sample Interval", "0.25"),
+        ("Source", "CH1"),
+        ("Vertical Units", "mV"),
+        ("Horizontal Units", "s"),
+    ]
+    settings += [("", "")] * len(ROWS)
+    lines = [[*setting, "", str(t), str(y), ""] for setting, (t, _, y) in zip(settings, ROWS, strict=False)]
+    table = read_text("".join(",".join(line[::step]) + "\n" for line in lines))
+    assert (table.rate, table.units) == (4, {"CH1": "V"})
+    np.testing.assert_allclose(table.channels["CH1"], Y / 1000)

@@ -5,6 +5,8 @@ Only the module of the command that is called is imported, and it imports the li
 """
 
 import argparse
+import atexit
+import gc
 import importlib
 import re
 import sys
@@ -44,9 +46,10 @@ class _Parser(argparse.ArgumentParser):
 def _parse(argv: Sequence[str]) -> argparse.Namespace:
     parser = _Parser(prog="siggen", description="Design an excitation, play it, and identify the plant.")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name, summary in COMMANDS.items():
-        command = commands.add_parser(name, help=summary, description=summary)
-        if name in argv[:1]:
+    called = COMMANDS.keys() & argv[:1]
+    for name in called or COMMANDS:
+        command = commands.add_parser(name, help=COMMANDS[name], description=COMMANDS[name])
+        if called:
             module = importlib.import_module(f"siggen.cli._{name}")
             module.add_arguments(command)
             command.add_argument("--json", action="store_true", help="print one JSON object")
@@ -57,6 +60,9 @@ def _parse(argv: Sequence[str]) -> argparse.Namespace:
 def main(argv: Sequence[str] | None = None) -> int:
     """Return 0 when done, 2 for input refused before anything was played, and 1 for a fault on the way."""
     words = sys.argv[1:] if argv is None else list(argv)
+    if argv is None:  # the process is ours, and most of its objects are libraries' and live to its end
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     try:
         args = _parse(words)
         with showing_progress():

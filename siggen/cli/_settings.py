@@ -1,7 +1,6 @@
 """``--set NAME=VALUE``, for the options that differ from one family or kind to the next."""
 
 import argparse
-import tomllib
 from typing import Any
 
 
@@ -20,6 +19,8 @@ def add_settings(parser: argparse.ArgumentParser, help: str) -> None:
 
 def _pair(text: str) -> tuple[str, Any]:
     """A value is read as in an experiment file; a bare word is text."""
+    import tomllib
+
     name, equals, value = text.partition("=")
     if not equals:
         raise argparse.ArgumentTypeError(f"{text!r} is not NAME=VALUE")

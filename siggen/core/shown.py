@@ -1,7 +1,5 @@
 """How results show themselves in a notebook."""
 
-import base64
-import html
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, ClassVar
@@ -11,6 +9,8 @@ class Printed:
     """A result that a notebook shows as its text."""
 
     def _repr_html_(self) -> str:
+        import html
+
         return f"<pre>{html.escape(str(self))}</pre>"
 
 
@@ -27,6 +27,8 @@ class Drawn(Printed):
         return Drawn.painter(self, path)
 
     def _repr_html_(self) -> str:
+        import base64
+
         picture = base64.b64encode(self.plot()._repr_png_()).decode()
         return (
             f'{super()._repr_html_()}<img alt="Channels against time" src="data:image/png;base64,{picture}">'

@@ -4,12 +4,12 @@ import html
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from importlib import metadata, resources
+from importlib import resources
 from pathlib import Path
 
 import jinja2
 
-from siggen.core import progress
+from siggen.core import __version__, progress
 from siggen.core.errors import SiggenError
 from siggen.report import _dynamics, _evidence, _origin, _summary
 from siggen.report._subject import Block, Subject
@@ -65,7 +65,7 @@ def write(subject: Subject) -> Report:
         findings=findings,
         sections=filled,
         written=datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC"),
-        version=metadata.version("siggen-sysid"),
+        version=__version__,
     )
     return Report(page, verdict.headline)
 

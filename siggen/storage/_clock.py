@@ -202,10 +202,10 @@ def _to_seconds(clock: Column, given: str | None, notes: list[str]) -> None:
 
 def _counts_days(clock: Column, first: float) -> bool:
     """Whether the values are a spreadsheet's dates: days since 1900, with steps that are round in seconds."""
+    if not 30_000 < first < 60_000:
+        return False
     steps = _steps(clock)
     step = float(np.median(steps[steps > 0])) if (steps > 0).any() else 1.0
     in_days, in_seconds = (abs(float(f"{size:.2g}") / size - 1) for size in (step, step * 86400))
     dated = _words(clock.name)[:1] in (["date"], ["datum"], ["datetime"])
-    return 30_000 < first < 60_000 and (
-        dated or (in_seconds < 2e-3 and in_seconds < in_days / 2 and in_days > 1e-5)
-    )
+    return dated or (in_seconds < 2e-3 and in_seconds < in_days / 2 and in_days > 1e-5)

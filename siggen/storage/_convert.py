@@ -6,17 +6,16 @@ from typing import Any
 
 import numpy as np
 
+from siggen import storage
 from siggen.core.checks import choice
 from siggen.core.data import Data
 from siggen.core.errors import InputError
 from siggen.core.recording import Recording
 from siggen.core.signal import Signal
 from siggen.storage._export import write_data, write_signal, write_table
-from siggen.storage._loader import load
-from siggen.storage._read import READING_OPTIONS, read
+from siggen.storage._options import READING_OPTIONS
 from siggen.storage._sources import is_run, load_experiments, read_signal
 from siggen.storage._table import longest
-from siggen.storage._writer import save_run
 
 PARTS = ("data", "signal", "played", "recording", "run")
 
@@ -41,9 +40,9 @@ def export(
         if part not in (None, "data", "signal"):
             raise InputError(f"{source} is a file, and only a run has the part {part!r}.")
         return _from_file(source, out, part, options)
-    run = load(source, salvage)
+    run = storage.load(source, salvage)
     if part == "run":
-        return repr(save_run(run, out)), run.flags
+        return repr(storage.save_run(run, out)), run.flags
     if part in ("signal", "played"):
         return _signal(getattr(run, part), out)
     if part == "recording":
@@ -57,7 +56,7 @@ def _from_file(
     reading = {name: value for name, value in options.items() if name in READING_OPTIONS}
     choices = options.keys() - {*reading, "rate", "hold"}
     if part is None and not choices:
-        table = read(source, **reading)
+        table = storage.read(source, **reading)
         part = (
             "data"
             if table.own.get("outputs")

@@ -117,11 +117,11 @@ class _Folder:
 
     def _array(self, name: str) -> Array:
         self._check(name)
+        large = self.header["files"][name]["bytes"] > layout.SMALL
         try:
-            values = np.load(self.path / name, mmap_mode="r", allow_pickle=False)
-        except ValueError as error:
+            return np.load(self.path / name, mmap_mode="r" if large else None, allow_pickle=False)
+        except (ValueError, MemoryError) as error:  # the latter for a shape that the file does not hold
             raise self._damage(name, str(error)) from None
-        return values if values.nbytes > layout.SMALL else np.array(values)
 
     def signal(self, name: str = "signal") -> Signal:
         return Signal(self._array(f"{name}.npy"), **self.header[name])

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import TypeAlias
 
 from siggen.core import units
@@ -57,6 +57,9 @@ class Reading:
             first = whole(self.lines[0], "The first line")
             self.lines = (first, whole(self.lines[1], "The last line", least=first))
         self.missing, self.good = listed(self.missing), [str(word) for word in listed(self.good)]
+
+
+READING_OPTIONS = tuple(field.name for field in fields(Reading))
 
 
 def listed(given: object) -> list:

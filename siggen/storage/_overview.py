@@ -3,11 +3,10 @@
 import os
 from typing import Any, NamedTuple
 
+from siggen import storage
 from siggen.core.errors import StorageError
 from siggen.core.run import Run
-from siggen.storage._fits import has_fit, read_fit
-from siggen.storage._loader import load
-from siggen.storage._read import READING_OPTIONS, read
+from siggen.storage._options import READING_OPTIONS
 from siggen.storage._sheet import counted
 from siggen.storage._sources import is_run, load_experiments, table_of
 from siggen.storage._table import Table
@@ -32,9 +31,9 @@ def overview(path: str | os.PathLike[str], **options: Any) -> Overview:
             )
         return Overview(text, fields | {"stretches": lengths})
     if is_run(path):
-        return _of_run(load(path), os.fspath(path))
+        return _of_run(storage.load(path), os.fspath(path))
     rate = options.pop("rate", None)
-    table = read(path, **options)
+    table = storage.read(path, **options)
     table.rate = table.rate or (rate if table.times is None else None)
     return _of_table(table)
 
@@ -45,9 +44,9 @@ def _of_table(table: Table) -> Overview:
 
 
 def _fit_label(run: Run) -> str | None:
-    if run.folder is None or not has_fit(run.folder):
+    if run.folder is None or not storage.has_fit(run.folder):
         return None
-    fit = read_fit(run.folder)["fit"]
+    fit = storage.read_fit(run.folder)["fit"]
     return f"{fit['family']}, {counted(len(fit['names']), 'parameter')}"
 
 

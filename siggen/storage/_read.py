@@ -7,7 +7,6 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import fields
 from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
@@ -20,12 +19,11 @@ from siggen.core.checks import choice
 from siggen.core.errors import InputError
 from siggen.storage._clock import assign_times, is_timing_setting, stated_rate
 from siggen.storage._historian import split_tags
-from siggen.storage._options import LARGEST_FILE, Reading
+from siggen.storage._options import LARGEST_FILE, READING_OPTIONS, Reading
 from siggen.storage._sheet import Column, Sheet, counted, plain_key
 from siggen.storage._table import Table, naming
 from siggen.storage._timing import EVEN, pace
 
-READING_OPTIONS = tuple(field.name for field in fields(Reading))
 OVER_RANGE = 9.8e37  # SCPI instruments write 9.9e37 for a reading beyond their range
 
 # How the libraries behind the formats report a damaged file.

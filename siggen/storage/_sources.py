@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from siggen import storage
 from siggen.core.data import Data
 from siggen.core.errors import InputError
 from siggen.core.run import Run
 from siggen.core.signal import Signal
 from siggen.storage import _layout as layout
-from siggen.storage._loader import load
-from siggen.storage._options import listed
-from siggen.storage._read import READING_OPTIONS, read
+from siggen.storage._options import READING_OPTIONS, listed
 from siggen.storage._sheet import Column, Sheet, listing
 from siggen.storage._table import Keys, Table, longest, naming
 
@@ -34,10 +33,10 @@ def load_experiments(
     options = {name: value for name, value in options.items() if value is not None}
     reading = {name: options.pop(name) for name in READING_OPTIONS if name in options}
     if "input_file" in options:
-        options["input_table"] = read(options.pop("input_file"), **reading)
+        options["input_table"] = storage.read(options.pop("input_file"), **reading)
     if not (isinstance(path, Run) or is_run(path)):
-        return read(path, **reading).experiments(input, output, rate, **options)
-    run = path if isinstance(path, Run) else load(path)
+        return storage.read(path, **reading).experiments(input, output, rate, **options)
+    run = path if isinstance(path, Run) else storage.load(path)
     data = run.data.replace(notes=(*run.data.notes, *run.flags))
     if not (listed(input) or listed(output) or rate or options):
         return [data]
@@ -79,12 +78,12 @@ def read_signal(
     resampled or filled in: a file with uneven time stamps or a missing sample is refused.
     """
     if is_run(path):
-        signal = load(path).signal
+        signal = storage.load(path).signal
         source, values = os.fspath(path), signal.values
         own_rate: float | None = signal.rate
         own: Any = {"hold": signal.hold, "recipe": signal.recipe}
     else:
-        table = read(path, **options)
+        table = storage.read(path, **options)
         source, own_rate, own = table.source, table.rate, table.own
         with naming(source):
             values = _samples(table, column)

@@ -9,7 +9,6 @@ import tempfile
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
-from functools import cache
 from pathlib import Path
 from types import TracebackType
 from typing import Any
@@ -17,6 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from siggen.core import __version__
 from siggen.core.data import Data
 from siggen.core.errors import InputError, SiggenError, StorageError
 from siggen.core.files import replacing, writing
@@ -28,6 +28,8 @@ from siggen.storage._disk import fingerprint, plain, write_document
 from siggen.storage._loader import load
 from siggen.storage._stored_data import join, recover, store_data
 from siggen.storage._stream import DiskStream, MemoryStream, append_to
+
+_SOFTWARE = {"siggen": __version__, "numpy": np.__version__}
 
 
 class RunWriter:
@@ -59,7 +61,7 @@ class RunWriter:
         self._header: dict[str, Any] = {
             "complete": False,
             "flags": [],
-            "provenance": plain({"software": _software(), "started": _now(), **(provenance or {})}),
+            "provenance": plain({"software": _SOFTWARE, "started": _now(), **(provenance or {})}),
             "files": {},
         }
         self._stream = MemoryStream() if self.folder is None else DiskStream(self.folder)
@@ -271,10 +273,3 @@ def folder_beside(folder: str | os.PathLike[str], suffix: str) -> Path:
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
-
-
-@cache
-def _software() -> dict[str, str]:
-    from importlib.metadata import version
-
-    return {"siggen": version("siggen-sysid"), "numpy": np.__version__}

@@ -6,18 +6,19 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from siggen import plots, workflow
+from siggen.core import __version__
 from siggen.core.checks import Array
 from siggen.core.errors import InputError
 from siggen.core.shown import Printed
 from siggen.core.text import table as text_table
 from siggen.workflow._batch_paths import Place, find_runs, stamp
+from siggen.workflow._batch_pool import Workers
 from siggen.workflow._batch_rows import (
     Row,
     Task,
@@ -28,7 +29,9 @@ from siggen.workflow._batch_rows import (
     portable,
     tabulate,
 )
+from siggen.workflow._model import FAMILIES
 
+SMALL = 1 << 20  # bytes of a file whose black-box fit is in no danger of running out of memory
 LISTED = 10  # rows that a printed batch names for each kind of trouble
 
 
@@ -110,8 +113,9 @@ def fit_each(
     `table` is a CSV file for the rows. Each finished fit goes at once into a journal beside it, so the same
     call again fits only what is missing, new or changed. `out` is a folder in which every fit is stored too.
 
-    The fits run in `workers` local processes (by default one a core), on the cluster of a Dask `scheduler`,
-    or on any `executor`. A run that cannot be read or fitted fails its own row and no other.
+    The fits run in `workers` local processes (by default one a core, or none for a few quick fits), on the
+    cluster of a Dask `scheduler`, or on any `executor`. A run that cannot be read or fitted fails its own
+    row and no other.
     """
     if not 0 <= validate < 1:
         raise InputError(f"validate is {validate}; give a share from 0 to below 1, such as 0.3.")
@@ -130,12 +134,13 @@ def fit_each(
         for run, place, home in zip(runs, places, homes, strict=True)
     ]
     shared = reading.get("input_file") and stamp(Path(reading["input_file"]))
-    recipe = [version("siggen-sysid"), identity, options, shared]
+    recipe = [__version__, identity, options, shared]
     job = functools.partial(_fitter, sent, options)
     title = f"Fitting {len(runs)} runs"
-    return Batch(
-        *tabulate(title, job, recipe, tasks, table, workers=workers, scheduler=scheduler, executor=executor)
-    )
+    sizes = (size for files in (shared, *(task.version for task in tasks)) for _, size, _ in files or ())
+    harmless = sent in FAMILIES and max(sizes, default=0) < SMALL
+    where: Workers = {"workers": workers, "scheduler": scheduler, "executor": executor}
+    return Batch(*tabulate(title, job, recipe, tasks, table, harmless, **where))
 
 
 def _fitter(model: Any, options: Mapping[str, Any]) -> Callable[[Any], dict[str, Any]]:

@@ -3,11 +3,13 @@
 import functools
 import pickle
 import signal
+import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor, Executor, Future
 from contextlib import ExitStack, contextmanager, suppress
 from queue import Empty, SimpleQueue
+from statistics import fmean
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from siggen.core import progress
@@ -17,7 +19,10 @@ from siggen.core.errors import InputError, SiggenError
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 _IDLE_SECONDS = 10  # after which a worker leaves, so that none outlives a batch that was killed
 _CONNECT_SECONDS = 10
+_START_SECONDS = 0.3  # that a worker takes to start
 _IN_FLIGHT = 2048  # tasks handed to a cluster at a time
+_BUNDLE = 32  # harmless tasks that a local worker is offered at once
+_BUNDLE_SECONDS = 0.05  # after which it answers with those that it has done
 MOST_WORKERS = 1024
 
 
@@ -48,40 +53,66 @@ class _Lane:
 
     def __init__(self, executor: Executor, depth: int, renew: Callable[[], Executor] | None = None) -> None:
         self.executor, self.depth, self.renew = executor, depth, renew
-        self.tasks: dict[Future, str] = {}
+        self.tasks: dict[Future, list[str]] = {}
 
 
 def spread(
-    job: Job, tasks: Mapping[str, Any], done: Callable[[str, Any], None], **where: Unpack[Workers]
+    job: Job,
+    tasks: Mapping[str, Any],
+    done: Callable[[str, Any], None],
+    harmless: bool = False,
+    **where: Unpack[Workers],
 ) -> None:
     """Call ``done(key, result)`` for each of `tasks` as soon as it ends; the result may be a `Failure`.
 
     A local worker that dies is replaced, and its task is tried once more; the others carry on undisturbed.
+    `harmless` tasks cannot kill a process, so by default they run in this one while that is the quicker way.
     """
+    waiting, suspects = deque(tasks), set()
+
+    def settle(key: str, outcome: Any) -> None:
+        if isinstance(outcome, Failure) and outcome.fatal:
+            raise InputError(outcome.message)
+        done(key, outcome)
+
+    if harmless and all(given is None for given in where.values()):
+        prepared, seconds, each = functools.cache(job), [], 0.0
+        while waiting and len(waiting) * each < 2 * _START_SECONDS:
+            key, began = waiting.popleft(), time.monotonic()
+            settle(key, _attempt(prepared, tasks[key]))
+            seconds.append(time.monotonic() - began)
+            each = fmean(seconds[1:] or [seconds[0] - _START_SECONDS])  # the first pays for the imports
+        if not waiting:
+            return
     import cloudpickle
 
     try:
         packed = cloudpickle.dumps(job)
     except (pickle.PicklingError, TypeError) as error:
         raise InputError(f"The model cannot be sent to workers ({error}); give it as FILE.py:NAME.") from None
-    waiting, suspects = deque(tasks), set()
     ended: SimpleQueue[tuple[_Lane, Future]] = SimpleQueue()
 
     def fill(lane: _Lane) -> None:
         # Near the end no task queues behind another, where an idle worker could not reach it.
         while waiting and len(lane.tasks) < (lane.depth if len(waiting) >= len(lanes) else 1):
+            many = (
+                min(len(waiting) // (4 * len(lanes)), _BUNDLE)
+                if harmless and lane.renew and not suspects
+                else 1
+            )
+            keys = [waiting.popleft() for _ in range(many or 1)]
             future: Future = Future()
             try:
-                future = lane.executor.submit(_work, packed, tasks[waiting[0]])
+                future = lane.executor.submit(_work, packed, [tasks[key] for key in keys])
             except BrokenExecutor as error:
                 future.set_exception(error)
-            lane.tasks[future] = waiting.popleft()
+            lane.tasks[future] = keys
             future.add_done_callback(lambda future: ended.put((lane, future)))
 
     def replace(lane: _Lane, error: BaseException) -> None:
         if lane.renew is None:
             raise SiggenError(f"The workers or their scheduler were lost: {error!r}.") from error
-        running, *queued = lane.tasks.values()
+        running, *queued = (key for keys in lane.tasks.values() for key in keys)
         waiting.extendleft(queued)
         if running in suspects:
             done(running, _DIED)
@@ -96,16 +127,17 @@ def spread(
         if future not in lane.tasks:
             return
         try:
-            outcome = future.result()
+            outcomes = future.result()
         except Exception as error:
             if type(error).__name__ != "KilledWorker":  # Dask's word for a task that keeps killing workers
                 return replace(lane, error)
-            outcome = _DIED
-        if isinstance(outcome, Failure) and outcome.fatal:
-            raise InputError(outcome.message)
-        done(lane.tasks.pop(future), outcome)
+            outcomes = [_DIED]
+        keys = lane.tasks.pop(future)
+        waiting.extendleft(reversed(keys[len(outcomes) :]))
+        for key, outcome in zip(keys, outcomes, strict=False):
+            settle(key, outcome)
 
-    with _lanes(len(tasks), **where) as lanes:
+    with _lanes(len(waiting), **where) as lanes:
         try:
             while waiting or any(lane.tasks for lane in lanes):
                 for lane in lanes:
@@ -168,11 +200,21 @@ def _start() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the batch to act on
 
 
-def _work(packed: bytes, task: Any) -> Any:
+def _work(packed: bytes, tasks: list[Any]) -> list[Any]:
+    """The results of the first of `tasks`, and of as many more as take little time."""
+    outcomes, deadline = [], time.monotonic() + _BUNDLE_SECONDS
+    for task in tasks:
+        outcomes.append(_attempt(functools.partial(_prepared, packed), task))
+        if time.monotonic() > deadline:
+            break
+    return outcomes
+
+
+def _attempt(job: Job, task: Any) -> Any:
     function = None
     try:
         with progress.listening(None):
-            function = _prepared(packed)
+            function = job()
             return function(task)
     except Exception as error:
         text = str(error) if isinstance(error, SiggenError) else f"{type(error).__name__}: {error}"

@@ -95,11 +95,12 @@ def tabulate(
     recipe: Any,
     tasks: Sequence[Task],
     table: Place | None,
+    harmless: bool = False,
     **where: Unpack[Workers],
 ) -> tuple[tuple[Row, ...], int]:
     """The row that `job` gives for each task, and how many of them an earlier batch had finished.
 
-    `recipe` is all that the job's results depend on, the tasks aside.
+    `recipe` is all that the job's results depend on, the tasks aside. `harmless` is as in `spread`.
     """
     prefix = _digest(recipe)
     keyed = {_digest([prefix, task.argument, task.version]): task for task in tasks}
@@ -125,7 +126,7 @@ def tabulate(
         count = resumed = len(keyed) - len(todo)
         progress.report(title, count / len(keyed))
         try:
-            spread(job, todo, done, **where)
+            spread(job, todo, done, harmless, **where)
         except BaseException as error:
             if table is not None and count:
                 write_table(rows(), table)

@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple, Unpack
 
@@ -11,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from siggen import models, plots
+from siggen.core import __version__
 from siggen.core.checks import Array, choice, columns, whole
 from siggen.core.data import Data
 from siggen.core.errors import InputError
@@ -120,7 +120,7 @@ def study(
     trials, seed = whole(trials, "trials", 2, MOST_TRIALS), whole(seed, "seed", 0)
     sent, identity = portable(model)
     given = (levels, dict(truth or {}), dict(settings or {}), seed)
-    recipe = [version("siggen-sysid"), identity, signal.values, signal.rate, signal.hold, given]
+    recipe = [__version__, identity, signal.values, signal.rate, signal.hold, given]
     tasks = [Task(f"trial {k + 1}", k) for k in range(trials)]
     job = functools.partial(_trials, signal, sent, *given)
     return Study(*tabulate(f"Running {trials} trials", job, recipe, tasks, table, **where))

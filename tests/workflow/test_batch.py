@@ -173,6 +173,23 @@ def test_a_killed_worker_loses_nothing_and_a_deadly_task_costs_one_row(tmp_path)
     assert sorted((tmp_path / "log").read_text().split()) == sorted(names)
 
 
+def test_bundled_tasks_all_end_even_if_a_worker_dies_among_them(tmp_path):
+    names, found = [*map(str, range(150)), "once", *map(str, range(150, 200))], []
+    tasks = dict(zip(names, names, strict=True))
+    spread(mortal(tmp_path), tasks, lambda *ended: found.append(ended), harmless=True, workers=1)
+    assert sorted(found) == sorted((name, name.upper()) for name in names)
+
+
+@pytest.mark.parametrize(("harmless", "seconds", "here"), [(True, 0, 3), (True, 60, 1), (False, 0, 0)])
+def test_only_quick_and_harmless_tasks_stay_in_this_process(mocker, harmless, seconds, here):
+    clock = mocker.patch("siggen.workflow._batch_pool.time")
+    clock.monotonic.side_effect = (seconds * k for k in range(100))
+    found = {}
+    spread(lambda: lambda task: os.getpid(), dict.fromkeys("abc"), found.__setitem__, harmless)
+    assert list(found.values()).count(os.getpid()) == here
+    assert len(found) == 3
+
+
 def test_workers_never_run_the_callers_script_again(line):
     Path("script.py").write_text(
         f"import siggen\nprint('played')\nsiggen.workflow.fit_each('runs/unit-1', **{ARX}, workers=1)"

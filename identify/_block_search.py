@@ -46,7 +46,7 @@ class FreeRun:
         held = [labels.index("g1") + int(np.abs(model.g).argmin())] if model.after else []
         for block, first in ((model.before, 0), (model.after, labels.index("g1") + len(model.g))):
             held += [first + int(np.abs(block.b).argmax())] if block else []
-        self.free = np.setdiff1d(np.arange(len(labels)), held)
+        self.free = np.delete(np.arange(len(labels)), held)
 
     def split(self, unknowns: Array) -> tuple[Blocks, Array]:
         values = self.model.values
@@ -64,8 +64,10 @@ class FreeRun:
         rows, size = np.zeros((len(unknowns), len(self.measured))), len(self.free)
         for e, (u, state, span) in enumerate(zip(self.inputs, states, self.records.spans, strict=True)):
             slopes = model.slopes(u, state)
-            rows[:size, span] = slopes[self.free]
-            rows[size + e * model.states :][: model.states, span] = slopes[len(model.labels) :]
+            for row, k in zip(rows, self.free, strict=False):
+                row[span] = slopes[k]
+            for row, slope in zip(rows[size + e * model.states :], slopes[len(model.labels) :], strict=False):
+                row[span] = slope
         return rows.T
 
     def start(self, states: Array | None = None) -> Array:
@@ -81,7 +83,7 @@ class FreeRun:
             return float(errors @ errors), errors
 
         def reduce(unknowns: Array, errors: Array) -> tuple[Array, Array]:
-            return compress(self.jacobian(unknowns), errors, seen.astype(float))
+            return compress(self.jacobian(unknowns), errors, seen)
 
         search = Descent(evaluate, reduce, self.start(states), np.array(-np.inf), np.array(np.inf))
         errors = search.run(1e-3, iterations)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,16 +21,13 @@ from siggen.identify._records import Records
 from siggen.identify._sampled_fit import SampledFit, far_from_zero, prepared
 from siggen.models._blocks import Blocks, Filter
 
+Size: TypeAlias = int | None  # None is chosen from the data
 CHOSEN_ON = 8000  # samples
 _SPLITS = 128
 
 
 def hammerstein(
-    data: Experiments,
-    nb: int | None = None,
-    nf: int | None = None,
-    nk: int | None = None,
-    nodes: int | None = None,
+    data: Experiments, nb: Size = None, nf: Size = None, nk: Size = None, nodes: Size = None
 ) -> BlockFit:
     """Fit y = B/F g(u(t − nk)) + offset, as for an actuator that saturates or has a dead band.
 
@@ -45,22 +42,14 @@ def hammerstein(
 
 
 def wiener(
-    data: Experiments,
-    nb: int | None = None,
-    nf: int | None = None,
-    nk: int | None = None,
-    nodes: int | None = None,
+    data: Experiments, nb: Size = None, nf: Size = None, nk: Size = None, nodes: Size = None
 ) -> BlockFit:
     """Fit y = g(B/F u(t − nk)), as for a curved sensor. The arguments are those of `hammerstein`."""
     return fit_blocks("wiener", data, nb, nf, nk, nodes)
 
 
 def wiener_hammerstein(
-    data: Experiments,
-    nb: int | None = None,
-    nf: int | None = None,
-    nk: int | None = None,
-    nodes: int | None = None,
+    data: Experiments, nb: Size = None, nf: Size = None, nk: Size = None, nodes: Size = None
 ) -> BlockFit:
     """Fit y = B₂/F₂ g(B₁/F₁ u(t − nk)) + offset.
 
@@ -73,10 +62,10 @@ def wiener_hammerstein(
 def fit_blocks(
     family: str,
     data: Experiments,
-    nb: int | None = None,
-    nf: int | None = None,
-    nk: int | None = None,
-    nodes: int | None = None,
+    nb: Size = None,
+    nf: Size = None,
+    nk: Size = None,
+    nodes: Size = None,
     linear: DynamicFit | None = None,
 ) -> BlockFit:
     """`linear` is an output-error fit of the same data to start from, which saves every search for orders."""
@@ -158,7 +147,7 @@ def _fitted(family: str, records: Records, model: Blocks) -> BlockFit:
     if not np.isfinite(found.loss(records)):
         raise FitError(f"No stable {family} model fits these data; try narx, or a linear model.")
     run = FreeRun(records, regridded(records, found, len(model.g)))
-    estimate, first = run.estimate(np.zeros(found.states.shape)), records.data[0]
+    estimate = run.estimate(found.states)
     model, names = run.split(estimate.theta)[0], tuple(model.labels[i] for i in run.free)
     held = ", ".join(
         f"{name} = {value:.6g}"
@@ -182,13 +171,10 @@ def _fitted(family: str, records: Records, model: Blocks) -> BlockFit:
     return BlockFit(
         family=family,
         model=model,
-        rate=records.rate,
-        inputs=first.inputs,
-        outputs=first.outputs,
-        data=records.data,
         feedback=loop,
         orders=orders,
         rest=float(far_from_zero(records.u)[0]),
+        **records.described,
         **findings(estimate, names, (*records.notes, *remarks)),
     )
 
@@ -250,7 +236,7 @@ class BlockFit(SampledFit):
         y[: model.settled[1]] = np.nan
         state = self._initial(
             lambda state: y - model.run(early, state),
-            lambda state: model.slopes(early, state)[len(model.labels) :].T,
+            lambda state: np.transpose(model.slopes(early, state)[len(model.labels) :]),
             np.zeros(model.states),
         )
         run, blind = model.run(u, state)[:, None], slice(model.settled[1])  # their past is unknown

@@ -4,6 +4,8 @@ With residuals of covariance Σ, least squares has the covariance (JᵀJ)⁻¹ J
 autoregression of each output's residuals, and from the correlation between the outputs' innovations.
 """
 
+import math
+from collections.abc import Sequence
 from functools import reduce
 from itertools import chain
 
@@ -27,29 +29,26 @@ def autoregression(z: Array, most: int = MOST_LAGS) -> Array:
 
     Missing samples (NaN) are left out of the sums.
     """
-    forward = backward = z[:MOST_SAMPLES]
-    gaps = bool(np.isnan(forward).any())
-    count = int(np.isfinite(forward).sum())
-    best = polynomial = np.ones(1)
+    present = np.isfinite(z[:MOST_SAMPLES])
+    z, count = z[present.argmax() : len(present) - present[::-1].argmax()], int(np.count_nonzero(present))
+    errors = np.array([z, z])  # of the predictions forwards and backwards
+    best = polynomial = [1.0]
     score = lowest = 0.0
     for order in range(1, min(most, count // 10) + 1):
-        f, b = forward, backward = forward[1:], backward[:-1]
-        if gaps:
-            both = np.isfinite(f + b)
-            f, b = f[both], b[both]
-        energy = f @ f + b @ b
-        k = float(-2 * (f @ b) / energy) if energy else 1.0
-        if abs(k) > 1 - 1e-10:
+        errors = errors.ravel()[1:-1].reshape(2, -1)  # which delays the second row against the first
+        seen = errors if count == len(z) else errors.compress(np.isfinite(errors[0] + errors[1]), axis=1)
+        energy = float(np.vdot(seen, seen))
+        k = -2 * float(seen[0].dot(seen[1])) / energy if energy else 1.0
+        if not abs(k) < 1 - 1e-10:
             break
-        polynomial = np.append(polynomial, 0.0)
-        polynomial = polynomial + k * polynomial[::-1]
-        score += len(f) * np.log1p(-k * k) + 2
+        polynomial = [a + k * b for a, b in zip([*polynomial, 0.0], [0.0, *polynomial[::-1]], strict=True)]
+        score += seen.shape[1] * math.log1p(-k * k) + 2
         if score < lowest:
             best, lowest = polynomial, score
         elif order > len(best) + 10 or score < -25 * count:
             break
-        forward, backward = forward + k * backward, backward + k * forward
-    return best
+        errors += k * errors[::-1]
+    return np.array(best)
 
 
 def forecast(z: Array, count: int) -> Array:
@@ -58,11 +57,12 @@ def forecast(z: Array, count: int) -> Array:
     return recur(whitener, np.append(convolve(whitener, z - z.mean()), np.zeros(count)))[len(z) :] + z.mean()
 
 
-def moment_covariance(jacobian: Rows, root: Array | None, z: Array, coloured: bool) -> Array:
-    """JᵀΣJ: the covariance of Jᵀz, for residuals `z` (NaN where missing) and rows multiplied by `root`."""
+def moment_covariance(jacobian: Rows, root: Array | None, z: Array, filters: Sequence[Array]) -> Array:
+    """JᵀΣJ: the covariance of Jᵀz, with the rows of J multiplied by `root`.
+
+    The residuals `z` (samples, outputs) are NaN where missing, and `filters` whiten them.
+    """
     d = jacobian.shape[-1]
-    z = z.reshape(len(z), -1)
-    filters = [autoregression(column) if coloured else np.ones(1) for column in z.T]
     white = np.column_stack([convolve(a, column) for a, column in zip(filters, z.T, strict=True)])
     white[: max(map(len, filters)) - 1] = np.nan
     seen = np.isfinite(white)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, NDArray
 from siggen.core.checks import Array, columns, positive
 from siggen.core.errors import FitError, InputError
 from siggen.identify import _losses
-from siggen.identify._colour import moment_covariance
+from siggen.identify._colour import autoregression, moment_covariance
 from siggen.identify._descent import Quadratic, column_sizes
 from siggen.identify._rows import Mixed, Rows, compress
 
@@ -102,6 +102,7 @@ class Problem:
         self.given: Any = self.seen if self.plain else self.seen * c.root(self.first.shape)
         self.seen = self.seen if self.plain else self.given > 0
         self.root = self.given
+        self.reduced: tuple[Array, Array] | None = None  # the latest θ that was reduced unweighted, and its R
         self.count = int(np.count_nonzero(self.seen))
         self.delta = 0.0 if (strength := checked(c.regularize)) == "auto" else strength
         self.penalty = np.eye(self.size) if c.penalty is None else c.penalty
@@ -127,7 +128,7 @@ class Problem:
             size = np.sqrt(power / np.maximum(self.seen.sum(axis=0), 1))
             if size.all() and np.isfinite(size).all():
                 self.outputs = np.exp(np.log(size).mean()) / size
-                self.root = self.given * self.outputs
+                self.root, self.reduced = self.given * self.outputs, None
 
     def cost(self, theta: Array, r: Array) -> float:
         return self._cost(theta, self.scaled(r))
@@ -145,6 +146,7 @@ class Problem:
             working = np.sqrt(self.stage.weight(z))
             root, target = root * self.spread_out(working), self.spread_out(self.stage.slope(z) / working)
         R, q = compress(jacobian, target, root, exact=self.exact)
+        self.reduced = None if self.stage else (theta, R)
         if self.exact and not self.stage:
             q = _exact_projection(jacobian, target, root, R, q)
         return self.penalised(R, q, theta, self.count * self.delta)
@@ -185,7 +187,10 @@ class Problem:
         if known:
             R, local = known
         else:
-            R, q = compress(jacobian, np.zeros(r.shape), self.root, exact=self.exact)
+            if self.reduced and self.reduced[0] is theta:
+                R, q = self.reduced[1], np.zeros(self.size)
+            else:
+                R, q = compress(jacobian, np.zeros(r.shape), self.root, exact=self.exact)
             if not np.isfinite(R.sum()):
                 raise FitError("The model's derivatives are not finite where the search ended.")
             bend = float(np.mean(self.stage.weight(z))) if self.stage and self.delta else 1.0
@@ -201,9 +206,11 @@ class Problem:
             noise, pull = noise / self.relevant[self.seen], pull / self.relevant[self.seen]
         white = spare * (pull @ pull) / self.count
         spread, inflation = math.sqrt(white) * basis @ shown, 1.0
-        if coloured or self.relevant is not None or r[0].size > 1:
+        pulls = self.spread_out(pull, np.nan).reshape(len(r), -1) if coloured or not self.plain else None
+        filters = [] if pulls is None else [autoregression(z) if coloured else np.ones(1) for z in pulls.T]
+        if pulls is not None and (self.relevant is not None or sum(map(len, filters)) > 1):
             root = self.root if self.relevant is None else self.root * self.relevant
-            meat = moment_covariance(Mixed(jacobian, basis), root, self.spread_out(pull, np.nan), coloured)
+            meat = moment_covariance(Mixed(jacobian, basis), root, pulls, filters)
             power, axes = np.linalg.eigh(np.nan_to_num(meat))
             # Noise that is slow beside the record is underrated, and known only roughly.
             doubt = 1 + ROUGH * np.maximum(power / white - 1, 0) / len(r) if coloured and white else 1.0

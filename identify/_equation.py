@@ -166,9 +166,7 @@ class Equation:
         columns = self.jacobian(theta).columns
         if not linear:
             return float(errors @ errors), theta
-        best = Quadratic(
-            *compress(Lagged([columns[k] for k in linear], len(errors)), errors, self.rows.astype(float))
-        )
+        best = Quadratic(*compress(Lagged([columns[k] for k in linear], len(errors)), errors, self.rows))
         theta[linear] += best.step()
         return float(errors @ errors - best.target @ best.target) / max(self.rows.sum(), 1), theta
 

@@ -51,7 +51,7 @@ def evidence(
             new = np.where(survey.rows, new, np.nan)
             # With steps, or a waveform that moves within the sample, a link at lag 0 is a direct path.
             held = all(one.hold in (None, "zoh") for one in data)
-            graded = np.mean(np.diff(records.u[j]) == 0) < 0.5 and len(np.unique(records.u[j][:200])) > 10
+            graded = np.mean(np.diff(records.u[j]) == 0) < 0.5 and len({*records.u[j][:200].tolist()}) > 10
             later = min(_chance(new, errors, range(1, 3)), _chance(new, errors, range(1, 9)))
             at_once = held and graded and _chance(new, errors, [0]) < CHANCE
             direct = np.nansum(new * errors) / np.nansum(new**2)

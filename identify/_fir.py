@@ -17,12 +17,13 @@ from siggen.identify._estimate import Criterion, Estimate
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._losses import resolve, spread
 from siggen.identify._pem import without_noise
-from siggen.identify._rows import compress, diagonal, upper
+from siggen.identify._rows import compress, upper
 from siggen.identify._setting import BORROWED, Options, Order, Setting
 from siggen.models._polynomial import Orders, monic
 from siggen.models._recursion import convolve
 
 MOST_TAPS = 400  # of all inputs together, unless more are asked for
+FACTORS = np.logspace(-2, 14, 161)  # on the prior, over its strongest direction's signal-to-noise ratio
 NOISE_ORDER = 10  # of the noise model that is fitted alongside under feedback
 
 
@@ -69,7 +70,7 @@ def _estimate(setting: Setting, output: int, orders: Orders) -> Estimate:
     if not strength:
         return without_noise(minimum(criterion), noisy.orders)
     y, whitener, d = plain.y[output] + plain.blank, np.ones(1), orders.size
-    for _ in range(2 if setting.loop or resolve(criterion.loss) else 1):
+    for again in (True, False) if setting.loop or resolve(criterion.loss) else (False,):
         R, q, unexplained, count = _reduced(plain, y, whitener, criterion)
         root, variance = _prior(R, q, unexplained, count, orders.nb, setting.records.u.std(axis=1))
         delta = 1 / (variance * count) if strength == "auto" else strength
@@ -78,9 +79,9 @@ def _estimate(setting: Setting, output: int, orders: Orders) -> Estimate:
             replace(criterion, regularize=delta, penalty=np.pad(penalty, ((0, 0), (0, noisy.orders.nd))))
         )
         # The prior is chosen again, from data with the noise model applied, or with the outliers trimmed.
-        if setting.loop:
+        if again and setting.loop:
             whitener = monic(found.theta[d : noisy.orders.size])
-        else:
+        elif again:
             reach = 3 * spread(found.residuals[plain.rows])
             y = plain.y[output] - found.residuals + found.residuals.clip(-reach, reach)
     found, pull = without_noise(found, noisy.orders), math.sqrt(count * delta) * penalty
@@ -112,26 +113,23 @@ def _prior(
     R: Array, q: Array, unexplained: float, count: int, taps: tuple[int, ...], sizes: Array
 ) -> tuple[Array, float]:
     """A root of the prior's covariance, and the likeliest factor on it, in noise variances."""
+    tap, owner = np.concatenate([np.arange(n) for n in taps]), np.repeat(np.arange(len(taps)), taps)
+    lag, scale = np.abs(tap[:, None] - tap), np.where(sizes, sizes, 1.0)[owner]
+    earlier = np.tril(owner[:, None] == owner)  # the taps of the same input, up to each
 
     def root(decay: float, smoothness: float) -> Array:
-        blocks = []
-        for n, size in zip(taps, sizes, strict=True):
-            lag = np.subtract.outer(np.arange(n), np.arange(n))
-            steps = np.where(np.arange(n) > 0, math.sqrt(1 - smoothness**2), 1.0)
-            envelope = np.exp(-decay * np.arange(n) / max(taps))[:, None] / (size or 1.0)
-            blocks.append(envelope * np.where(lag >= 0, smoothness ** np.abs(lag), 0.0) * steps)
-        return diagonal(blocks)
+        steps = np.where(tap > 0, math.sqrt(1 - smoothness**2), 1.0)
+        envelope = np.exp(-decay * tap / max(taps)) / scale
+        return np.outer(envelope, steps) * (smoothness ** np.arange(max(taps)))[lag] * earlier
 
     @cache
     def judge(shape: tuple[float, float]) -> tuple[float, float]:
         """−2 log likelihood at the best factor, with the noise variance profiled out."""
         shaped = R @ root(*shape)
         power, axes = np.linalg.eigh(shaped @ shaped.T)
-        factors = np.logspace(-2, 14, 161) / (power[-1] or 1.0)
+        factors = FACTORS / (power[-1] or 1.0)
         gains = 1 + np.outer(factors, np.maximum(power, 0))
-        scores = count * np.log(unexplained + ((q @ axes) ** 2 / gains).sum(axis=1)) + np.log(gains).sum(
-            axis=1
-        )
+        scores = count * np.log(unexplained + (1 / gains) @ (q @ axes) ** 2) + np.log(gains).sum(axis=1)
         return scores.min(), factors[scores.argmin()]
 
     decays = np.geomspace(0.5, 25, 7).tolist()  # of the envelope over the whole response, in nepers

@@ -4,10 +4,11 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy import signal
+from scipy.linalg import block_diag, logm
 
 from siggen.core.checks import Array, whole
 from siggen.core.errors import FitError, InputError
-from siggen.identify._rows import diagonal
 from siggen.models._continuous import Continuous
 from siggen.models._linear import Linear
 from siggen.models._polynomial import Polynomial
@@ -15,8 +16,6 @@ from siggen.models._statespace import StateSpace
 
 
 def to_scipy(model: Linear, theta: Array, continuous: bool | None, pade: int) -> Any:
-    from scipy import signal
-
     parts, step = _matrices(model, theta, continuous, pade)
     if len(parts) == 4:
         return signal.StateSpace(*parts, **({"dt": step} if step else {}))
@@ -67,7 +66,7 @@ def _matrices(
     if single:
         return channels[0], 0
     A, B, C, D = (
-        diagonal(matrices) for matrices in zip(*(_companion(*one) for one in channels), strict=True)
+        block_diag(*matrices) for matrices in zip(*(_companion(*one) for one in channels), strict=True)
     )
     gather, scatter = (
         np.eye(model.outputs)[:, [i for i, _ in pairs]],
@@ -93,8 +92,6 @@ def _companion(numerator: Array, denominator: Array) -> tuple[Array, Array, Arra
 
 def _unhold(A: Array, B: Array, rate: float) -> tuple[Array, Array]:
     """The continuous A and B that give these under a held input."""
-    from scipy.linalg import logm
-
     n, poles = len(A), np.linalg.eigvals(A)
     if len(bad := poles[(np.abs(poles.imag) < 1e-9) & (poles.real < 1e-9)]):
         raise FitError(

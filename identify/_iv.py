@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Unpack
 
 import numpy as np
@@ -44,25 +45,10 @@ def iv(
         equations = [orders._replace(nc=0) for orders in choose_orders(setting, tables | {"nc": None})[0]]
     else:
         equations = choose_orders(setting, tables)[0]
-    fit = start = fit_arx(setting, equations)
-    records, signals = setting.records, None
     if setting.loop:
         setting.notes.append("Because of feedback, the instruments were made from the reference.")
-        signals = _from_reference(records.parts)
-    estimates: Sequence[Estimate | None] = [None] * setting.outputs
-    for _ in range(ROUNDS):
-        if not setting.loop and fit.model.radius(fit.theta) < 1 + 1 / len(records):
-            runs = [np.hstack([fit.simulate(one, fit.warmup(len(one))), one.u]) for one in records.parts]
-            signals = np.vstack(runs).T
-        if signals is None:
-            break
-        centred = signals - records.offset * np.concatenate([records.y_mean, records.u_mean])[:, None]
-        pairs = enumerate(zip(equations, estimates, strict=True))
-        found = [_instrumented(setting, i, orders, centred, last) for i, (orders, last) in pairs]
-        earlier, estimates = fit, found
-        fit = setting.polynomial("iv", equations, found, "na nb nk", white=False)
-        if earlier is not start and ((fit.theta - earlier.theta) ** 2 < fit.covariance.diagonal() / 4).all():
-            break
+    records, start = setting.records, fit_arx(setting, equations)
+    fit = _rounds(setting, equations, start)
     trusted = setting.loop or setting.criterion.regularize
     if fit is not start and (trusted or not best_free_run([fit, start], records.sample(20_000))):
         return fit
@@ -73,6 +59,38 @@ def iv(
     return fit_polynomial(
         setting, "iv", {"na": [n.na for n in equations], "nb": [n.nb for n in equations]}, True
     )
+
+
+def _rounds(setting: Setting, equations: Sequence[Orders], start: LinearFit) -> LinearFit:
+    """The estimate with ever better instruments. A long record needs one round, after those on a part."""
+    fit = guide = start
+    found: Sequence[Estimate | None] = [None] * setting.outputs
+    referred, sample = cache(_from_reference), setting.sampled()
+    for stage, rounds in [(sample, ROUNDS), (setting, int(sample is not setting))]:
+        records = stage.records
+        for _ in range(rounds):
+            guide = fit if fit.model.radius(fit.theta) < 1 + 1 / len(records) else guide
+            if setting.loop:
+                signals = referred(records.parts)
+            elif guide.model.radius(guide.theta) < 1 + 1 / len(records):
+                runs = [
+                    np.hstack([guide.simulate(one, guide.warmup(len(one))), one.u]) for one in records.parts
+                ]
+                signals = np.vstack(runs).T
+            else:
+                return start
+            centred = signals - records.offset * np.concatenate([records.y_mean, records.u_mean])[:, None]
+            pairs = enumerate(zip(equations, found, strict=True))
+            found = estimates = [
+                _instrumented(stage, i, orders, centred, last) for i, (orders, last) in pairs
+            ]
+            earlier, fit = fit, stage.polynomial("iv", equations, estimates, "na nb nk", white=False)
+            if (
+                earlier is not start
+                and ((fit.theta - earlier.theta) ** 2 < fit.covariance.diagonal() / 4).all()
+            ):
+                break
+    return fit
 
 
 def _from_reference(parts: Sequence[Data]) -> Array:
@@ -110,8 +128,8 @@ def _instrumented(
     mixing = np.linalg.lstsq(square[:d, :d] / size / size.T, square[:d, d:] / size, 1e-14)[0] / size
     projected, theta = Mixed(instruments, mixing), np.zeros(d)
     # With this target, the residuals that weigh the samples and set the covariance are the equation's own.
-    for _ in range(2 if criterion.loss == "squares" else 4):
-        shifted = target - product(regressors, theta) + product(projected, theta)
-        found = regress(projected, shifted, criterion, coloured=True)
+    for left in reversed(range(2 if criterion.loss == "squares" else 4)):
+        shifted = target - product(regressors, theta) + product(projected, theta) if theta.any() else target
+        found = regress(projected, shifted, criterion, coloured=not left)
         theta = found.theta
     return equation.reported(replace(found, residuals=raw - product(plain, theta)))

@@ -14,12 +14,9 @@ from numpy.typing import ArrayLike
 from siggen import models, plots
 from siggen.core.checks import Array, choice, columns, whole
 from siggen.core.data import Data
-from siggen.core.errors import InputError
-from siggen.identify import _handover
 from siggen.identify._colour import forecast
-from siggen.identify._dynamic import DynamicFit
 from siggen.identify._fit import Band
-from siggen.identify._records import even
+from siggen.identify._sampled_fit import SampledFit
 from siggen.models._linear import Linear
 from siggen.models._system import System
 
@@ -42,7 +39,7 @@ class _Start(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LinearFit(DynamicFit):
+class LinearFit(SampledFit):
     """A fitted linear model. `first` is the first output that it was fitted to.
 
     `operating` is each input's mean where the record lies to one side of zero, and else zero. At rest, the
@@ -100,11 +97,15 @@ class LinearFit(DynamicFit):
         It is in continuous time for `tf`, or with `continuous`, which assumes that the input was held.
         A dead time then becomes a Padé fraction of order `pade`.
         """
-        return _handover.to_scipy(self.model, self.theta, continuous, pade)
+        from siggen.identify._handover import to_scipy
+
+        return to_scipy(self.model, self.theta, continuous, pade)
 
     def to_control(self, continuous: bool | None = None, pade: int = 5) -> Any:
         """The same as `to_scipy`, for python-control, which must be installed."""
-        return _handover.to_control(self.model, self.theta, continuous, pade, self.inputs, self.outputs)
+        from siggen.identify._handover import to_control
+
+        return to_control(self.model, self.theta, continuous, pade, self.inputs, self.outputs)
 
     def plot_bode(self, measured: FrequencyResponse | None = None, path: str | Path | None = None) -> Figure:
         """Gain and phase with their 95% band, over a `measured` frequency response if one is given."""
@@ -172,23 +173,15 @@ class LinearFit(DynamicFit):
     def _delayed(self) -> bool:
         return bool(np.min(self.orders.get("nk", 0)))
 
-    def _simulate(self, data: Data, warmup: int) -> Array:
-        grid = even(data)
-        with np.errstate(all="ignore"):
-            system, forcing, level = self._start(grid, _rows_before(data, grid, warmup))
-            return _at_times(data, grid, system.run(forcing) + level)
+    def _free_run(self, data: Data, warmup: int) -> Array:
+        system, forcing, level = self._start(data, warmup)
+        return system.run(forcing) + level
 
-    def _predict(self, data: Data, steps: int, warmup: int) -> Array:
-        grid = even(data)
-        with np.errstate(all="ignore"):
-            system, forcing, level = self._start(grid, _rows_before(data, grid, warmup))
-            return _at_times(data, grid, system.predict(forcing, grid.y - level, steps) + level)
+    def _ahead(self, data: Data, steps: int, warmup: int) -> Array:
+        system, forcing, level = self._start(data, warmup)
+        return system.predict(forcing, data.y - level, steps) + level
 
     def _start(self, data: Data, warmup: int) -> _Start:
-        if not np.isclose(data.rate, self.rate, rtol=1e-3):
-            raise InputError(
-                f"The model is for {self.rate:g} Hz and the data are at {data.rate:g} Hz; resample them."
-            )
         system, p = self._system, len(self.outputs)
         rests = [np.zeros(len(self.inputs)), self.operating]
         if self._radius < 1 - 3 / self.samples:
@@ -258,16 +251,3 @@ def _continued(data: Data, count: int) -> Array:
     if data.period and data.period <= len(data):
         return np.vstack([data.u, data.u[np.arange(count) % data.period - data.period]])
     return np.vstack([data.u, np.column_stack([forecast(u[-2000:], count) for u in data.u.T])])
-
-
-def _rows_before(data: Data, grid: Data, warmup: int) -> int:
-    """The rows of the even `grid` that need no more than the first `warmup` outputs of `data`."""
-    if data.times is None or not warmup:
-        return warmup
-    return int((data.times[warmup - 1] - data.times[0]) * grid.rate) + 1
-
-
-def _at_times(data: Data, grid: Data, values: Array) -> Array:
-    if data.times is None:
-        return values
-    return np.column_stack([np.interp(data.times - data.times[0], grid.t, column) for column in values.T])

@@ -39,7 +39,7 @@ def misfit(errors: Array, signals: Array, slopes: Sequence[Array] = ()) -> float
         (power, lag) for signal in signals.T for power in (signal, signal**2, signal**3) for lag in _LAGS
     ]
     target = errors * rows
-    square, moment = gram(Lagged(own + other, len(errors)), target, rows.astype(float))
+    square, moment = gram(Lagged(own + other, len(errors)), target, rows)
     size = np.sqrt(np.where(square.diagonal() > 0, square.diagonal(), 1.0))
 
     def left(count: int) -> tuple[float, int]:

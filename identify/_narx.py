@@ -90,14 +90,11 @@ def _fitted(signals: Signals, model: Narx, start: Array | None, centres: Array, 
     return NarxFit(
         family="narx",
         model=model,
-        rate=records.rate,
-        inputs=first.inputs,
-        outputs=first.outputs,
-        data=records.data,
         feedback=loop,
         white=start is None,
         orders={"terms": len(model.terms), "degree": max(len(term) for _, term in model.terms)},
         centres=centres,
+        **records.described,
         **findings(estimate, model.names, (*records.notes, how, *moved)),
     )
 

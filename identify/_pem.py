@@ -129,7 +129,7 @@ def estimate(
 def without_noise(found: Estimate, orders: Orders) -> Estimate:
     """The estimate without the coefficients of C and D."""
     parts = orders.split(np.arange(orders.size))
-    kept = np.setdiff1d(np.arange(len(found.theta)), [*parts.c, *parts.d])
+    kept = np.delete(np.arange(len(found.theta)), [*parts.c, *parts.d])
     return replace(
         found,
         theta=found.theta[kept],

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -112,6 +113,12 @@ class Records:
     def time(self) -> Array:
         """Seconds since the start of each sample's own experiment."""
         return np.concatenate([one.t for one in self.parts])
+
+    @property
+    def described(self) -> dict[str, Any]:
+        """The fields of a fit that say what it was fitted to."""
+        first = self.data[0]
+        return {"rate": self.rate, "inputs": first.inputs, "outputs": first.outputs, "data": self.data}
 
     def trend(self, name: str) -> Array:
         """The regressor of the "offset" or of the "drift"."""

@@ -2,13 +2,17 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from itertools import combinations_with_replacement
+from typing import Protocol, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
 from siggen.core.checks import Array
 
+Root: TypeAlias = Array | NDArray[np.bool_] | None  # what each row is multiplied by
 BLOCK = 1 << 16  # numbers in a block, which then fits in the processor's cache
+STRETCH = 8192  # samples of a few signals that do
 GRAM_CONDITION = 1e5  # beyond this condition number, JᵀJ loses too many digits and QR takes over
 
 
@@ -46,6 +50,45 @@ class Lagged:
                 column[lag - first :] = signal[: max(last - lag, 0)]
         return block.T
 
+    def square(self, left_out: NDArray[np.intp]) -> Array | None:
+        """JᵀJ without the rows `left_out`, from the correlations of the signals; None where that cannot pay.
+
+        Its time grows with the number of lags, and not with their square.
+        """
+        samples, d = self.shape
+        signals = list({id(signal): signal for signal, _ in self.columns}.values())
+        owns = [[k for k in range(d) if self.columns[k][0] is signal] for signal in signals]
+        lags = np.array([lag for _, lag in self.columns])
+        reach = int(lags.max())
+        if d < 4 * len(signals) or reach > 4 * d or 16 * (len(left_out) + reach) > samples:
+            return None
+        # Summed over all time, the product of two columns depends only on the difference of their lags.
+        pairs = list(combinations_with_replacement(range(len(signals)), 2))
+        apart = [np.subtract.outer(lags[owns[i]], lags[owns[j]]) + reach for i, j in pairs]
+        ends = [(int(one.min()), int(one.max())) for one in apart]
+        sums = np.zeros((len(pairs), 2 * reach + 1))
+        for first in range(0, samples, STRETCH):
+            size = min(STRETCH, samples - first)
+            window = np.zeros((len(signals), size + 2 * reach))
+            for row, signal in zip(window, signals, strict=True):
+                part = signal[max(first - reach, 0) : first + size + reach]
+                row[max(reach - first, 0) :][: len(part)] = part
+            for total, (i, j), (low, high) in zip(sums, pairs, ends, strict=True):
+                total[low : high + 1] += np.correlate(window[j, low : high + size], window[i, reach:][:size])
+        whole = np.empty((d, d))
+        for total, (i, j), places in zip(sums, pairs, apart, strict=True):
+            whole[np.ix_(owns[i], owns[j])], whole[np.ix_(owns[j], owns[i])] = total[places], total[places].T
+        times = np.append(left_out, np.arange(samples, samples + reach))
+        surplus = np.zeros((d, d))
+        for rows in stretches((len(times), d)):
+            at = times[rows, None] - lags
+            block = np.empty(at.shape)
+            for signal, own in zip(signals, owns, strict=True):
+                block[:, own] = signal[at[:, own].clip(0, samples - 1)]
+            block[(at < 0) | (at >= samples)] = 0
+            surplus += block.T @ block
+        return whole - surplus if (surplus.diagonal() <= whole.diagonal() / 2).all() else None
+
 
 class Mixed:
     """The rows of `jacobian` @ `mixing`."""
@@ -74,22 +117,29 @@ def product(jacobian: Rows, theta: Array) -> Array:
     return result
 
 
-def weighted(jacobian: Rows, root: Array | None, rows: slice) -> Array:
+def weighted(jacobian: Rows, root: Root, rows: slice) -> Array:
     """A block of the Jacobian with each row multiplied by its entry of `root`."""
     block = jacobian[rows]
     if root is None:
         return block
     factors = root[rows]
     odd = np.nonzero(np.logical_not(factors) if factors.dtype == bool else factors != 1)
+    if not len(odd[0]):
+        return block
     if isinstance(jacobian, Lagged) and 8 * len(odd[0]) < factors.size:  # a fresh block, and a few gaps
         block[odd] *= factors[odd][:, None]
         return block
     return np.where(factors[..., None] != 0, block * factors[..., None], 0.0)
 
 
-def gram(jacobian: Rows, target: Array, root: Array | None, span: Sequence[int] = ()) -> tuple[Array, Array]:
+def gram(jacobian: Rows, target: Array, root: Root, span: Sequence[int] = ()) -> tuple[Array, Array]:
     """JᵀJ and Jᵀr over the samples in `span`, with the rows of J multiplied by `root`."""
     d = jacobian.shape[-1]
+    if isinstance(jacobian, Lagged) and len(target) > STRETCH and root is not None and not span:
+        odd = np.flatnonzero(root != 1)
+        both = None if root[odd].any() else Lagged([*jacobian.columns, (target, 0)], len(target)).square(odd)
+        if both is not None:
+            return both[:d, :d], both[d, :d]
     square, moment = np.zeros((d, d)), np.zeros(d)
     for rows in stretches(jacobian.shape, *span):
         block = weighted(jacobian, root, rows).reshape(-1, d)
@@ -103,18 +153,8 @@ def upper(matrix: Array) -> Array:
     return np.asarray(np.linalg.qr(matrix, mode="r"))
 
 
-def diagonal(blocks: Sequence[Array]) -> Array:
-    """The matrix with these `blocks` on its diagonal. SciPy's costs a quarter of a second to import."""
-    return np.block(
-        [
-            [a if i == j else np.zeros((len(a), b.shape[1])) for j, b in enumerate(blocks)]
-            for i, a in enumerate(blocks)
-        ]
-    )
-
-
 def compress(
-    jacobian: Rows, target: Array, root: Array | None, span: Sequence[int] = (), exact: bool = False
+    jacobian: Rows, target: Array, root: Root, span: Sequence[int] = (), exact: bool = False
 ) -> tuple[Array, Array]:
     """A square R and a vector q such that ‖target − root·J δ‖² = ‖q − R δ‖² + a constant, for every δ."""
     d = jacobian.shape[-1]

@@ -1,5 +1,6 @@
-"""What the nonlinear black boxes share: records on an even grid, and a start that a warm-up determines."""
+"""What the fits in discrete time share: records on an even grid, and a start that a warm-up determines."""
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Self
@@ -11,7 +12,6 @@ from siggen.core.data import Data
 from siggen.core.errors import FitError, InputError
 from siggen.identify._dynamic import DynamicFit, Experiments
 from siggen.identify._estimate import Criterion, solve
-from siggen.identify._linear_fit import _at_times, _rows_before
 from siggen.identify._records import Records, even
 
 
@@ -62,9 +62,9 @@ class SampledFit(DynamicFit):
             return _at_times(data, grid, self._ahead(grid, steps, _rows_before(data, grid, warmup)))
 
     def _on_grid(self, data: Data) -> Data:
-        if not np.isclose(data.rate, self.rate, rtol=1e-3):
+        if not math.isclose(data.rate, self.rate, rel_tol=1e-3):
             raise InputError(
-                f"The model was fitted at {self.rate:g} Hz and the data are at {data.rate:g} Hz; resample."
+                f"The model is for {self.rate:g} Hz and the data are at {data.rate:g} Hz; resample them."
             )
         return even(data)
 
@@ -80,3 +80,16 @@ class SampledFit(DynamicFit):
             return solve(residuals, jacobian, guess, near, tolerance=1e-6, iterations=20).theta
         except (FitError, InputError):  # the run diverges within the warm-up, or no output in it is measured
             return guess
+
+
+def _rows_before(data: Data, grid: Data, warmup: int) -> int:
+    """The rows of the even `grid` that need no more than the first `warmup` outputs of `data`."""
+    if data.times is None or not warmup:
+        return warmup
+    return int((data.times[warmup - 1] - data.times[0]) * grid.rate) + 1
+
+
+def _at_times(data: Data, grid: Data, values: Array) -> Array:
+    if data.times is None:
+        return values
+    return np.column_stack([np.interp(data.times - data.times[0], grid.t, column) for column in values.T])

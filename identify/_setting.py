@@ -18,7 +18,6 @@ from siggen.identify._fit import findings
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._losses import LossName
 from siggen.identify._records import Records
-from siggen.identify._rows import diagonal
 from siggen.identify._survey import Survey, onsets
 from siggen.models._linear import Linear
 from siggen.models._polynomial import Orders, Polynomial
@@ -176,7 +175,6 @@ class Setting:
         self, family: str, model: Linear, estimate: Estimate, orders: Mapping[str, Any], white: bool
     ) -> LinearFit:
         records, notes = self.records, [*self.records.notes, *self.notes]
-        first = records.data[0]
         if "drift" in model.trends and self.options.get("drift", "auto") == "auto":
             notes.append("The output drifts, so a slope in time was fitted too; drift=False leaves it out.")
         if self.trends.levels:
@@ -193,16 +191,13 @@ class Setting:
         return LinearFit(
             family=family,
             model=model,
-            rate=records.rate,
-            inputs=first.inputs,
-            outputs=first.outputs,
-            data=records.data,
             feedback=vars(self).get("loop", self.options.get("feedback")),
             white=white,
             orders=orders,
             options=kept,
             operating=records.operating,
             first=records.y[:, 0] + records.y_mean * records.offset,
+            **records.described,
             **findings(estimate, model.names, tuple(notes)),
         )
 
@@ -222,10 +217,13 @@ def join(estimates: Sequence[Estimate], trends: int) -> Estimate:
 
     kinds = np.concatenate([np.arange(trends - len(one.theta) + 1, trends + 1).clip(0) for one in estimates])
     order = np.argsort(kinds, kind="stable")
+    owner = np.repeat(np.arange(len(estimates)), [len(one.theta) for one in estimates])
+    covariance = np.zeros((len(owner), len(owner)))
+    covariance[owner[:, None] == owner] = np.concatenate([one.covariance.ravel() for one in estimates])
     return replace(
         estimates[0],
         theta=np.concatenate([one.theta for one in estimates])[order],
-        covariance=diagonal([one.covariance for one in estimates])[np.ix_(order, order)],
+        covariance=covariance[np.ix_(order, order)],
         at_bound=np.concatenate([one.at_bound for one in estimates])[order],
         variance=np.concatenate([one.variance for one in estimates]),
         samples=sum(one.samples for one in estimates),

@@ -50,8 +50,8 @@ class Survey:
 
         names = ["offset", "drift"] if records.offset else []
         fixed = [*map(records.trend, names), *(records.levels() if records.offset else [])]
-        columns = [(signal, 0) for signal in fixed]
-        columns += [(y, lag) for lag in range(self.depth + 1) for y in records.y]
+        columns, outputs = [(signal, 0) for signal in fixed], list(records.y)
+        columns += [(y, lag) for lag in range(self.depth + 1) for y in outputs]
         columns += [
             (u, start + lag) for u, start in zip(records.u, first, strict=True) for lag in range(lags + 1)
         ]
@@ -59,7 +59,7 @@ class Survey:
         self.y_places = places[len(fixed) :][: (self.depth + 1) * p].reshape(-1, p)  # by lag and output
         self.u_places = places[-m * (lags + 1) :].reshape(m, -1)  # by input and lag
         self.regressors = Lagged(columns, len(records))
-        square, _ = gram(self.regressors, records.y[0], self.rows.astype(float))
+        square, _ = gram(self.regressors, outputs[0], self.rows)
         self.size = np.sqrt(np.where(square.diagonal() > 0, square.diagonal(), 1.0))
         self.square = square / np.outer(self.size, self.size) + RIDGE * np.eye(len(columns))
 

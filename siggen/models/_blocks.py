@@ -2,7 +2,7 @@
 
 import functools
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -28,6 +28,8 @@ class Filter(NamedTuple):
 
     def __call__(self, x: Array, kicks: Array | None = None, first: int = 0) -> Array:
         """The response from rest. `kicks`, an initial state, enter behind the numerator at `first`."""
+        if self is THROUGH:
+            return x
         push = convolve(self.b, x) + _TINY
         if kicks is not None:
             push[first : first + len(kicks)] += kicks[: max(len(x) - first, 0)]
@@ -109,22 +111,31 @@ class Blocks:
         first = self.nk + len(self.filters[0].b) - 1
         return first, first + len(self.filters[1].b) - 1
 
-    def curve(self, v: Array, values: Array | None = None, slope: bool = False) -> Array:
-        """g(v), or its slope; or those of the splines through each column of `values`."""
+    def curve(self, v: Array) -> Array:
+        """g(v)."""
+        return self._splines(v, self.g[None])[0]
+
+    def _splines(self, v: Array, values: Array, slope: bool = False) -> list[Array]:
+        """The splines through each row of `values` at `v`, and with `slope`, lastly the slope of g."""
         pieces, step = len(self.g) - 1, (self.span[1] - self.span[0]) / (len(self.g) - 1)
         at = (v - self.span[0]) / step
         inside = np.fmin(np.fmax(at, 0), pieces)
         piece = np.minimum(inside.astype(np.intp), pieces - 1)
-        s, cubics = inside - piece, _spline(len(self.g)) @ (self.g if values is None else values)
-        square, beyond = s * s, at - inside
-        if slope:
-            weights = [np.array(1 / step), 2 / step * s, 3 / step * square]
-        else:
-            weights = [s + beyond, square + 2 * s * beyond, square * (s + 3 * beyond)]
-        result = np.take(cubics[0].T * (not slope), piece, axis=-1)
-        for power, weight in zip(cubics[1:], weights, strict=True):
-            result += weight * np.take(power.T, piece, axis=-1)
-        return result.T
+        s, out = inside - piece, np.nonzero(at != inside)
+
+        def horner(powers: Array, rows: Any = ...) -> Array:
+            total = powers[-1][piece[rows]]
+            for power in powers[-2::-1]:
+                total *= s[rows]
+                total += power[piece[rows]]
+            return total
+
+        spline, orders, results = _spline(len(self.g)), np.array([[1], [2], [3]]), []
+        for cubics in np.moveaxis(spline @ values.T, 2, 0):
+            results.append(horner(cubics))
+            if len(out[0]):
+                results[-1][out] += (at[out] - inside[out]) * horner(orders * cubics[1:], out)
+        return results + ([horner(orders / step * (spline[1:] @ self.g))] if slope else [])
 
     def inner(self, u: Array, state: Array | None = None) -> Array:
         """What enters the curve."""
@@ -136,23 +147,26 @@ class Blocks:
         kicks = None if state is None else state[len(self.filters[0].f) :]
         return self.filters[1](self.curve(self.inner(u, state)), kicks, self.settled[1]) + self.offset
 
-    def slopes(self, u: Array, state: Array) -> Array:
-        """The derivatives of `run` by `values` and then by `state`: shape (unknowns, samples)."""
+    def slopes(self, u: Array, state: Array) -> list[Array]:
+        """The derivatives of `run` by each of `values`, and then by each of `state`."""
         (first, last), v = self.filters, self.inner(u, state)
-        pulse, bend = np.r_[1.0, np.zeros(len(u) - 1)], self.curve(v, slope=True)
+        *shapes, bend = self._splines(v, np.eye(len(self.g)), slope=True)
+        pulse = np.eye(1, len(u))[0]
 
         def lags(block: Filter, x: Array, count: int, start: int) -> list[Array]:
-            settled = Filter(np.ones(1), block.f)(x) if count else x
-            return [convolve(np.ones(1), settled, start + k) for k in range(count)]
+            if not count:
+                return []
+            padded = np.concatenate([np.zeros(start + count), recur(block.denominator, x + _TINY)])
+            return [padded[count - k :][: len(x)] for k in range(count)]
 
         rows = []
         if self.before:
             moves = lags(first, u - self.centre, len(first.b), self.nk) + lags(first, -v, len(first.f), 1)
             rows += [last(bend * move) for move in moves]
-        rows += [last(shape) for shape in self.curve(v, np.eye(len(self.g))).T]
+        rows += [last(shape) for shape in shapes]
         if self.after:
-            w = self.curve(v)
+            w = self.g @ shapes
             z = last(w, state[len(first.f) :], self.settled[1])
             rows += [*lags(last, w, len(last.b), 0), *lags(last, -z, len(last.f), 1), np.ones(len(u))]
         rows += [last(bend * move) for move in lags(first, pulse, len(first.f), self.settled[0])]
-        return np.array(rows + lags(last, pulse, len(last.f), self.settled[1]))
+        return rows + lags(last, pulse, len(last.f), self.settled[1])

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -98,7 +100,8 @@ def test_the_curve_is_scipys_spline_and_straight_beyond(nodes, seed):
     model, v = Blocks(None, rng.normal(size=nodes), None, (-1, 2)), rng.uniform(-2, 3, 50)
     spline, inside = CubicSpline(np.linspace(-1, 2, nodes), model.g), v.clip(-1, 2)
     np.testing.assert_allclose(model.curve(v), spline(inside) + (v - inside) * spline(inside, 1), atol=1e-9)
-    np.testing.assert_allclose(model.curve(v, slope=True), spline(inside, 1), atol=1e-9)
+    by_gain = replace(model, before=Filter(np.ones(1), np.zeros(0))).slopes(v, np.zeros(0))[0]
+    np.testing.assert_allclose(by_gain, v * spline(inside, 1), atol=1e-9)
 
 
 def test_what_cannot_show_a_curve_is_refused():

@@ -1,8 +1,10 @@
 """Continuous-time transfer functions with a dead time."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from itertools import filterfalse
 from typing import Any, NamedTuple, Unpack
 
 import numpy as np
@@ -12,9 +14,9 @@ from siggen.core.checks import Array, choice, positive, whole
 from siggen.core.errors import FitError, InputError
 from siggen.core.waveform import HOLDS, Hold
 from siggen.identify._arx import best_predictor
-from siggen.identify._choice import best_free_run, exact, prefers, settled
+from siggen.identify._choice import WORTH, best_free_run, exact, prefers, settled
 from siggen.identify._dynamic import Experiments
-from siggen.identify._equation import HASTY, ITERATIONS
+from siggen.identify._equation import HASTY, ITERATIONS, TINY
 from siggen.identify._estimate import Estimate
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._pem import estimate
@@ -24,6 +26,7 @@ from siggen.identify._tf_equation import Transfer
 from siggen.models._continuous import Continuous
 from siggen.models._polynomial import Orders, monic
 
+CHANCE = 15  # half the fall of χ² that no parameter brings by luck
 HIGHEST = 8  # number of poles that is tried
 MOVES = (0, -1), (-1, -1), (-1, 0), (0, 1)  # of poles and zeros, once the ladder has been climbed
 # Dead times to start from: a share of the discrete model's delay, plus some samples.
@@ -69,7 +72,7 @@ def tf(
         shape = search.best_of([search.choose(poles, zeros, "bandlimited")], shape, margin=1)
         shape = search.best_of([shape._replace(hold=other) for other in HOLDS], shape, margin=1)
     if not setting.by_prediction and (poles is None or zeros is None) and not settled(search.fits(shape)):
-        shapes = [shape, *(one for one in search.tried if one.hold == shape.hold)]
+        shapes = [shape, *filterfalse(search.diverges, search.tried)]
         fits = [search.result(search.setting, one, search.fits(one)) for one in shapes]
         shape = shapes[best_free_run(fits, search.setting.records)]
     if not known:
@@ -78,10 +81,13 @@ def tf(
         )
     if setting.loop:
         setting.notes.append(BORROWED)
-    found = [
-        search.refine(setting, i, shape, [one.theta], ITERATIONS) for i, one in enumerate(search.fits(shape))
-    ]
-    fit = search.result(setting, shape, found)
+    fit = search.finished(setting, shape)
+    # A spare zero trades places with the dead time, or with a pole. It goes unless the fit clearly needs it.
+    while fit.unidentified and (smaller := search.smaller(shape, poles, zeros)):
+        other = search.finished(setting, smaller)
+        if np.log(other.noise / fit.noise).max() > WORTH + CHANCE / fit.samples:
+            break
+        shape, fit = smaller, other
     fixed: dict[str, Any] = {"hold": shape.hold} | ({} if delay is None else {"delay": delay})
     return replace(fit, options={**fit.options, **fixed})
 
@@ -132,15 +138,33 @@ class _Search:
                 break
             counts = [zeros] if zeros is not None else [n - 1] if best.zeros else sorted({0, n - 1})
             best = self.best_of([_Shape(n, m, hold) for m in counts], best)
-        moves = [(dn, dm) for dn, dm in MOVES if not (dn and poles) and not (dm and zeros is not None)]
         while True:
-            near = (_Shape(best.poles + dn, best.zeros + dm, hold) for dn, dm in moves)
-            # Under feedback, a direct path would fit the controller.
-            proper = (one for one in near if one.poles and 0 <= one.zeros <= one.poles - self.setting.loop)
-            fresh = [one for one in proper if one not in self.tried]
+            fresh = [one for one in self._near(best, poles, zeros) if one not in self.tried]
             if not fresh or (better := self.best_of(fresh, best)) == best:
                 return best
             best = better
+
+    def smaller(self, shape: _Shape, poles: int | None, zeros: int | None) -> _Shape | None:
+        """The best shape that is one move smaller, each fitted anew from all that has been found since."""
+        costs = {}
+        for one in self._near(shape, poles, zeros):
+            with suppress(FitError):
+                if one < shape:
+                    costs[one] = sum(math.log(found.cost + TINY) for found in self.fits(one, anew=True))
+        return min(costs, key=costs.__getitem__, default=None)
+
+    def finished(self, setting: Setting, shape: _Shape) -> LinearFit:
+        """The fit of `shape` to all the data."""
+        rough = enumerate(self.fits(shape))
+        found = [self.refine(setting, i, shape, [one.theta], ITERATIONS) for i, one in rough]
+        return self.result(setting, shape, found)
+
+    def _near(self, shape: _Shape, poles: int | None, zeros: int | None) -> list[_Shape]:
+        """The shapes one move away, with `poles` and `zeros` kept if they are given."""
+        moves = [(dn, dm) for dn, dm in MOVES if not (dn and poles) and not (dm and zeros is not None)]
+        near = (_Shape(shape.poles + dn, shape.zeros + dm, shape.hold) for dn, dm in moves)
+        # Under feedback, a direct path would fit the controller.
+        return [one for one in near if one.poles and 0 <= one.zeros <= one.poles - self.setting.loop]
 
     def best_of(self, shapes: list[_Shape], best: _Shape, margin: int = 0) -> _Shape:
         """The best of `shapes` and `best`, which counts as `margin` parameters smaller than it is."""
@@ -155,12 +179,19 @@ class _Search:
                     new, old = (join(self.fits(one), 0) for one in (shape, best))
                 except FitError:
                     continue
+                if self.diverges(shape) and not self.diverges(best):
+                    new = replace(new, variance=2 * new.variance)
                 best = shape if prefers(new, old, extra, setting.records.y) else best
         return best
 
-    def fits(self, shape: _Shape) -> list[Estimate]:
+    def diverges(self, shape: _Shape) -> bool:
+        """Whether a pole is pressed against the limit of growth, as when it bends to a slow disturbance."""
+        model = self.structure(shape, self.setting.inputs)
+        return max(model.radius(one.theta) for one in self.fits(shape)) > 1 + 0.9 / len(self.setting.records)
+
+    def fits(self, shape: _Shape, anew: bool = False) -> list[Estimate]:
         """Each output's estimate."""
-        if shape not in self.tried:
+        if anew or shape not in self.tried:
             outputs = range(self.setting.outputs)
             self.tried[shape] = [
                 self.refine(self.setting, i, shape, self._guesses(i, shape)) for i in outputs
@@ -173,12 +204,16 @@ class _Search:
         return Transfer(setting, output, self.structure(shape), self.nk[output]).minimise(guesses, iterations)
 
     def _guesses(self, output: int, shape: _Shape) -> list[Array]:
-        """The fits with as many poles, and a discrete model's poles with dead times around its delay."""
+        """The fits with about as many poles, and a discrete model's poles with dead times near its delay."""
         rate, m = self.setting.records.rate, self.setting.inputs
         starts = [
-            [self.structure(other, m).channel(found[output].theta, 0, j)[1:] for j in range(m)]
+            [
+                _resized(*self.structure(other, m).channel(found[output].theta, 0, j)[1:], shape.poles, rate)
+                for j in range(m)
+            ]
             for other, found in self.tried.items()
             if other.poles == shape.poles
+            or (abs(other.poles - shape.poles) == 1 and other.hold == shape.hold)
         ]
         for share, shift in DELAYS if self.delay is None else DELAYS[:1]:
             lates = [max(share * k + shift, 0.05) / rate for k in self.nk[output]]
@@ -196,3 +231,13 @@ class _Search:
             roots = np.where((roots.imag == 0) & (roots.real < 0.05), 0.05, roots)
             denominators.append(from_roots(np.log(roots) * setting.records.rate))
         return denominators
+
+
+def _resized(a: Array, delay: float, poles: int, rate: float) -> tuple[Array, float]:
+    """The a's and the dead time with a fast lag added, or the fastest left out, to have so many `poles`."""
+    if poles == len(a):
+        return a, delay
+    if poles > len(a):
+        return np.convolve(monic(a), [1, rate])[1:], max(delay - 1 / rate, 0.05 / rate)
+    *kept, fastest = sorted(np.roots(monic(a)), key=abs)
+    return from_roots(kept), delay + 1 / max(abs(fastest), rate / 10)

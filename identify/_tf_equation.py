@@ -64,8 +64,10 @@ class Transfer:
 
     def residuals(self, theta: Array) -> Array:
         own, amounts, states, d = self._split(theta)
-        if max(map(self.channel.radius, own)) > 1 + 1 / len(self.y):
+        if not (radius := max(map(self.channel.radius, own))) <= 1 + 1 / len(self.y):
             return np.full(len(self.y), np.inf)
+        # The samples after which nothing is left of any initial state, even of a repeated pole's.
+        self.horizon = int(min(self.kicks[-1] + 100 + 80 / max(1 - radius, 1e-12), len(self.y)))
         self.constants = np.eye(len(own))[0] * amounts[: self.carried].sum()
         self.runs = list(map(self._run, own, self.u, states, self.constants))
         trends = map(np.multiply, amounts[self.carried :], self.fixed[self.carried :])
@@ -88,9 +90,9 @@ class Transfer:
             for slope, move in zip(slopes, moves, strict=True) if not linear else ():
                 slope[:] = (self._run(values + move, *given).total - run.total) / move.sum()
             signals += [*slopes[:n], *run.parts, *slopes[n:]]
-            push = np.full((samples, n), TINY)
+            push, responses = np.full((self.horizon, n), TINY), np.zeros((n, samples)).T
             push[0, -1] = 1
-            responses = recur(np.array([np.eye(n), -run.phi.T]), push)
+            responses[: self.horizon] = recur(np.array([np.eye(n), -run.phi.T]), push)
             if self.carried and run is self.runs[0]:
                 fixed[0] = np.cumsum(responses @ run.steady)
             whitened = list(map(whiten, responses.T))
@@ -133,7 +135,7 @@ class Transfer:
         if not np.isfinite(errors.sum()):
             return math.inf, theta
         columns = self.jacobian(theta, linear=True).columns[: self.cuts[-1]]
-        best = Quadratic(*compress(Lagged(columns, len(errors)), errors, self.rows.astype(float)))
+        best = Quadratic(*compress(Lagged(columns, len(errors)), errors, self.rows))
         theta[: self.cuts[-1]] += best.step()
         return float(errors @ errors - best.target @ best.target), theta
 
@@ -176,14 +178,17 @@ class Transfer:
         phi, gamma, c, direct, first = self.channel.sampled(a, delay, math.floor(delay * self.channel.rate))
         n, ahead = len(phi), max(-first, 0)
         signal = np.append(u, np.zeros(ahead))
-        push = np.full((2 if constant or states.any() else 1, len(u), n), TINY)
+        push, step = np.full((len(u), n), TINY), np.array([np.eye(n), -phi])
         for k, taps in enumerate(gamma.T):
-            push[0, :, k] += convolve(taps, signal, first + ahead + 1)[ahead:]
-        steady = gamma.sum(axis=0) * c[-1, -1]
-        push[1:] += constant * steady
-        push[1:, self.kicks] += states
-        x = recur(np.array([np.eye(n), -phi]), push.transpose(1, 2, 0))
-        parts = c @ x[:, :, 0].T
+            push[:, k] += convolve(taps, signal, first + ahead + 1)[ahead:]
+        parts = c @ recur(step, push).T
         if direct.any():
             parts[0] += convolve(direct[0], signal, first + ahead)[ahead:]
-        return _Run(b @ parts + x[:, -1, 1:].sum(axis=1), parts, phi, steady)
+        total, steady = b @ parts, gamma.sum(axis=0) * c[-1, -1]
+        if constant or states.any():
+            push = np.full((self.horizon, n), TINY + constant * steady)
+            push[self.kicks] += states
+            free = recur(step, push)[:, -1]
+            total[: self.horizon] += free
+            total[self.horizon :] += free[-1]
+        return _Run(total, parts, phi, steady)

@@ -13,6 +13,7 @@ from siggen.models._linear import Linear, Realization
 from siggen.models._system import System
 
 REACH = 16  # samples on each side from which a band-limited input is rebuilt
+TERMS = 12  # of the exponential's series, which then is exact to rounding for a norm up to 1/4
 
 
 @cache
@@ -26,12 +27,23 @@ def interpolation(hold: Hold) -> tuple[int, Array]:
     return REACH, np.polynomial.polynomial.polyfit(fractions, weights / weights.sum(axis=1, keepdims=True), 7)
 
 
-def _exponential(matrix: Any, xp: Any) -> Any:
-    if xp is np:
-        from scipy.linalg import expm
-    else:
+def _exponentials(matrices: Any, xp: Any) -> Any:
+    """The exponential of each of a stack of matrices.
+
+    Importing SciPy's takes ten times as long as a fit, and its threads then contend with NumPy's.
+    """
+    if xp is not np:
         from jax.scipy.linalg import expm
-    return expm(matrix)
+
+        return expm(matrices)
+    halvings = max(math.frexp(np.abs(matrices).sum(axis=-1).max())[1] + 2, 0)
+    small, one = matrices / 2.0**halvings, np.eye(matrices.shape[-1])
+    excess = small / TERMS  # over the identity, which would round a slow pole away
+    for k in range(TERMS - 1, 0, -1):
+        excess = (small + small @ excess) / k
+    for _ in range(halvings):
+        excess = 2 * excess + excess @ excess
+    return one + excess
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +103,7 @@ class Continuous(Linear):
         chain = np.hstack([np.zeros((terms, n)), np.diag(np.arange(1.0, terms), 1)])
         joint = xp.concatenate([xp.concatenate([A, np.outer(np.eye(n)[0], np.eye(terms)[0])], axis=1), chain])
         part = delay * self.rate - whole
-        early, late = _exponential(joint * part, xp), _exponential(joint * (1 - part), xp)
+        early, late = _exponentials(joint * xp.array([part, 1 - part])[:, None, None], xp)
         resumed = late[n:, n:] @ W  # the earlier interval's polynomial, at the instant where it is taken up
         newer, older = np.eye(W.shape[1] + 1)[:, :-1], np.eye(W.shape[1] + 1)[:, 1:]
         gamma = newer @ (late[:n, n:] @ W).T + older @ (late[:n, :n] @ early[:n, n:] @ resumed).T

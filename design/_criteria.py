@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 
 from siggen.design._matrices import diagonal, inverse, product
@@ -36,7 +37,8 @@ class Criterion(NamedTuple):
         if self.name == "A":
             return -jnp.log(diagonal(covariance).mean())
         if self.name == "relative":
-            covariance = jnp.eye(count) * covariance / jnp.array([theta[i] for i in self.chosen]) ** 2
+            logs = jnp.log(diagonal(covariance) / jnp.array([theta[i] for i in self.chosen]) ** 2)
+            return -jax.nn.logsumexp(2**_SQUARINGS * logs) / 2**_SQUARINGS
         return -_log_largest_eigenvalue(covariance)
 
 

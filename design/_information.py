@@ -25,7 +25,7 @@ from siggen.models._jax import kernel
 from siggen.models._ode import Equations, Model
 from siggen.models._pieces import piece_at, pieces
 
-CHUNK = 16  # prior points a call: one compiled size serves any number of them
+CHUNK = 8  # prior points a call: one compiled size serves any number of them
 _TOLERANCE = 2e-3  # on the log of a parameter's information, so 0.1% of its standard error
 
 
@@ -57,7 +57,7 @@ class Information:
         hold: Hold,
         noise: ArrayLike,
         start: Start,
-        points: int = 2 * CHUNK,
+        points: int,
     ) -> None:
         if not model.names:
             raise ModelError("The model has no free parameter; give at least one as a range (low, high).")

@@ -8,10 +8,12 @@ from siggen.core.checks import Array
 from siggen.core.errors import LimitError
 from siggen.core.signal import Signal
 from siggen.design._classical import generator
+from siggen.design._information import CHUNK
 from siggen.design._problem import Aims, Problem
 
 _SPARE = 0.98  # a last round aims this far below the precision, so that one more is seldom needed
 _SHORTEST = 0.2  # of a whole round
+_REMEMBERED = 8  # rounds
 
 
 class Round(NamedTuple):
@@ -28,12 +30,15 @@ def next_round(
 
     Where less than `samples` will do, and the limits allow, the signal is cut short.
     """
-    problem = Problem(fit, samples, rate, limits, **aims)
+    problem = Problem(fit, samples, rate, limits, CHUNK, **aims)  # a fit's prior is narrow
     information, frame, size = problem.information, problem.frame, len(shares)
     scale = np.sqrt(fit.covariance.diagonal()[:size])
     information.known = np.linalg.pinv(fit.correlation[:size, :size], hermitian=True) / np.outer(scale, scale)
     information.shares = shares
-    best = problem.best(problem.score(problem.criterion("relative")), generator(seed), effort=0.5)
+    # The search goes on from where the last rounds left it, and so needs less effort each time.
+    earlier = [one.u[:samples] for one in fit.data if len(one) == samples + 1][-_REMEMBERED:]
+    score = problem.score(problem.criterion("relative"))
+    best = problem.best(score, generator(seed), 0.25 if earlier else 0.5, earlier)
     period = problem.space.final(best)
     signal = frame.signal(period, kind="campaign", model=problem.model.name, seed=seed)
 

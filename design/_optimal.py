@@ -61,7 +61,7 @@ def _joint_density(problem: Problem, measurements: int) -> Score:
     experiment = Experiment(problem.model, Held(frame.length, frame.rate, frame.limits), times, problem.noise)
     slopes, size = experiment.slopes("joint", experiment.scheme("joint")), theta.shape[1]
 
-    def score(values: Array, rough: bool) -> tuple[float, Array]:
+    def score(values: Array, chunks: int | None) -> tuple[float, Array]:
         logs, gradients = slopes(np.hstack([theta, np.tile(values.ravel(), (len(theta), 1))]))
         gradient = (softmax(logs) @ gradients[:, size:]).reshape(values.shape)
         return 2 * logsumexp(logs) / size, 2 * gradient / size

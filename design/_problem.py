@@ -14,7 +14,7 @@ from siggen.design._discrete import design_model
 from siggen.design._frame import Frame, Layout
 from siggen.design._information import Information
 from siggen.design._predicted import Keep
-from siggen.design._search import Score, search
+from siggen.design._search import GLANCE, Score, search
 from siggen.design._space import Space
 from siggen.design._start import starting
 from siggen.design._threads import each
@@ -39,14 +39,18 @@ class Aims(Layout, total=False):
 
 
 class Problem:
-    def __init__(self, model: Any, samples: int, rate: float, limits: Any, **aims: Unpack[Aims]) -> None:
+    """Scores are means over so many `points` of the prior."""
+
+    def __init__(
+        self, model: Any, samples: int, rate: float, limits: Any, points: int = 32, /, **aims: Unpack[Aims]
+    ) -> None:
         noise, keep, state = aims.pop("noise", None), aims.pop("keep", ()), aims.pop("state", None)
         self.noise: Any = getattr(model, "noise", 1.0) if noise is None else noise
         self.model = design_model(model, rate)
         self.frame = frame = Frame(samples, rate, limits, self.model.inputs, **aims)  # type: ignore[misc]
         self.start = starting(self.model, frame.point, frame.rate, state)
         self.information = Information(
-            self.model, frame.length, frame.rate, frame.hold, self.noise, self.start
+            self.model, frame.length, frame.rate, frame.hold, self.noise, self.start, points
         )
         self.space = Space(frame, self.model, keep, self.start)
         progress.report("Compiling the model")
@@ -78,13 +82,18 @@ class Problem:
         )
 
     def score(self, criterion: Criterion) -> Score:
-        return lambda values, rough: self.information.gradient(values, criterion, 1 if rough else None)
+        return lambda values, chunks: self.information.gradient(values, criterion, chunks)
 
-    def best(self, score: Score, rng: np.random.Generator, effort: float = 1.0) -> Array:
-        """The vector with the highest score, polished if it needs finer integration than the probe."""
+    def best(
+        self, score: Score, rng: np.random.Generator, effort: float = 1.0, earlier: Sequence[Array] = ()
+    ) -> Array:
+        """The vector with the highest score, polished if it needs finer integration than the probe.
+
+        The `earlier` periods, found for a like problem, are tried beside the classical signals.
+        """
         work = self.frame.length * self.information.scheme.cost * len(self.model.x0) * len(self.model.names)
         effort *= min(1.0, (_EASY / work) ** 0.5)
-        starts = self._starts(score, rng, thinned=effort < 0.2)
+        starts = self._starts(score, rng, earlier, thinned=effort < 0.2 or bool(earlier))
         for _ in range(4):
             z = search(self.space, score, starts, effort, rng)
             if not self.information.calibrate(self.space.values(z)):
@@ -92,11 +101,13 @@ class Problem:
             starts, effort = [z], 0.0
         return z
 
-    def _starts(self, score: Score, rng: np.random.Generator, thinned: bool) -> list[Array]:
+    def _starts(
+        self, score: Score, rng: np.random.Generator, earlier: Sequence[Array], thinned: bool
+    ) -> list[Array]:
         """Classical signals, the best first, with the families taking turns."""
         progress.report("Designing the signal", 0)
-        tried = []
-        for label, period in list(tunings(self.frame, rng))[:: 3 if thinned else 1]:
+        tried, classical = [], list(tunings(self.frame, rng))[:: 3 if thinned else 1]
+        for label, period in [*(("earlier", period) for period in earlier), *classical]:
             z = self.space.vector(period)
             if self.space.forecast:
                 anchor = self.space.vector(self.frame.anchor)
@@ -105,7 +116,7 @@ class Problem:
             z = z + 0.01 * rng.normal(size=z.shape) * np.ptp(z) * (not self.space.walls)
             tried.append((label.partition(",")[0], np.clip(z, -self.space.bound, self.space.bound)))
         families: dict[str, list[tuple[float, Array]]] = {}
-        heights = each(lambda entry: score(self.space.values(entry[1]), True)[0], tried)
+        heights = each(lambda entry: score(self.space.values(entry[1]), GLANCE)[0], tried)
         for (name, z), height in zip(tried, np.nan_to_num(heights, nan=-np.inf), strict=True):
             families.setdefault(name, []).append((-height, z))
         ranked = [

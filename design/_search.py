@@ -18,8 +18,9 @@ from siggen.core.errors import DesignError
 from siggen.design._space import Space
 from siggen.design._threads import each
 
-# The score of played samples and its gradient; with `rough`, on fewer points of the prior.
-Score: TypeAlias = Callable[[Array, bool], tuple[float, Array]]
+# The score of played samples and its gradient, on so many chunks of the prior's points.
+Score: TypeAlias = Callable[[Array, int | None], tuple[float, Array]]
+GLANCE, ROUGH, WHOLE = 1, 2, None
 
 _STIFFNESS = 30.0  # of the walls: the score's own pull passes them by about its inverse
 _FIELD, _BROOD, _GENERATIONS = 16, 8, 8
@@ -37,36 +38,36 @@ def search(
     generations, pace = round(_GENERATIONS * effort), float(np.clip(3 * effort, 0.3, 1))
     with threadpool_limits(1):  # BLAS's own threads only slow the optimiser's small products
 
-        def race(field: Sequence[Array], steps: int, rough: bool = True) -> list[_Peak]:
-            peaks = each(lambda z: _climb(space, score, z, round(pace * steps), rough), field)
+        def race(field: Sequence[Array], steps: int, chunks: int | None) -> list[_Peak]:
+            peaks = each(lambda z: _climb(space, score, z, round(pace * steps), chunks), field)
             return sorted(peaks, key=lambda peak: -peak.height)
 
         space.watch(starts[0])
-        leaders = race(starts[: max(4, round(_FIELD * min(effort, 1)))], 25)[:4]
+        leaders = race(starts[: max(4, round(_FIELD * min(effort, 1)))], 25, GLANCE)[:4]
         space.watch(leaders[0].z)
-        leaders = race([peak.z for peak in leaders], 50)
+        leaders = race([peak.z for peak in leaders], 50, ROUGH)
         for generation in range(generations):
             progress.report("Designing the signal", (generation + 2) / (generations + 4))
             brood = [
                 _mutant(leaders[i % 2].z, leaders[rng.integers(len(leaders))].z, rng) for i in range(_BROOD)
             ]
-            grown = race([peak.z for peak in race(brood, 20)[:2]], 30)
+            grown = race([peak.z for peak in race(brood, 20, GLANCE)[:2]], 30, ROUGH)
             leaders = sorted([*leaders, *grown], key=lambda peak: -peak.height)[:4]
-        best = race([peak.z for peak in leaders[:2]], 80, rough=False)[0]
+        best = race([peak.z for peak in leaders[:2]], 80, WHOLE)[0]
     if not np.isfinite(best.height):
         raise DesignError("No signal within the limits tells the parameters apart; use more samples.")
     return _respect(space, score, best.z, round(pace * 50)) if space.walls else best.z
 
 
 def _climb(
-    space: Space, score: Score, z: Array, steps: int, rough: bool, offsets: Sequence[Any] | None = None
+    space: Space, score: Score, z: Array, steps: int, chunks: int | None, offsets: Sequence[Any] | None = None
 ) -> _Peak:
     """L-BFGS-B on the score less the walls' penalty, scaled so that each sample's slope is about 1."""
     length = space.frame.length
 
     def loss(flat: Array) -> tuple[float, Array]:
         values = space.values(flat.reshape(z.shape))
-        height, slope = score(values, rough)
+        height, slope = score(values, chunks)
         penalty, push, _ = space.penalty(values, offsets or [0] * len(space.walls))
         value, gradient = (
             _STIFFNESS * penalty - length * height,
@@ -89,12 +90,12 @@ def _respect(space: Space, score: Score, z: Array, steps: int) -> Array:
         if space.forecast and turn in (0, 3):
             space.watch(z)
             offsets[-1] = 0.0
-            z = _climb(space, score, z, steps, False, offsets).z
+            z = _climb(space, score, z, steps, WHOLE, offsets).z
         excesses = space.penalty(space.values(z), offsets)[2]
         if turn > 3 and max(excess.max() for excess in excesses) < 2e-3:
             break
         offsets = [np.maximum(offset + excess, 0) for offset, excess in zip(offsets, excesses, strict=True)]
-        z = _climb(space, score, z, steps, False, offsets).z
+        z = _climb(space, score, z, steps, WHOLE, offsets).z
     return z
 
 

@@ -1,9 +1,10 @@
 """Run compiled code on several cores: it releases Python's lock."""
 
+import operator
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -20,6 +21,11 @@ def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(pool.map(function, items))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def together(*calls: Callable[[], Any]) -> list[Any]:
+    """What each of `calls` returns."""
+    return each(operator.call, calls)
 
 
 def in_batches(function: Callable[[Array], Array], points: Array, batch: int) -> Array:

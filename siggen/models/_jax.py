@@ -9,11 +9,11 @@ from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.experimental.serialize_executable import deserialize_and_load, serialize
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import Jaxpr, subjaxprs
-from jax.flatten_util import ravel_pytree
 
 from siggen.core import cache
 
@@ -63,9 +63,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     inner = jax.jit(function)
 
     def whole(*args: Any) -> Any:
-        # XLA cannot emit a marked call that has an unused operand, so there is one, and it is read.
-        packed, unpack = ravel_pytree(args)
-        witness, results = jax.jit(lambda packed: (packed[0], inner(*unpack(packed))))(packed)
+        witness, results = jax.jit(lambda *args: (_read_all(args), inner(*args)))(*args)
         return set_xla_metadata(witness, xla_cpu_small_call="true", inlineable="false"), results
 
     def build(*args: Any) -> Callable[..., Any]:
@@ -112,6 +110,11 @@ def _compiled(lowered: jax.stages.Lowered, options: dict[str, Any]) -> Callable[
         lambda code: serialize(code)[0],
         lambda stored: deserialize_and_load(stored, lowered.in_tree, lowered.out_tree),
     )
+
+
+def _read_all(args: Any) -> Any:
+    """A number that depends on every argument: XLA cannot emit a marked call that has an unused operand."""
+    return sum((jnp.ravel(leaf)[0] for leaf in jax.tree.leaves(args) if np.size(leaf)), 0.0)
 
 
 def _inline(jaxpr: Jaxpr) -> bool:

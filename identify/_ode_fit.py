@@ -66,11 +66,6 @@ class OdeFit(DynamicFit):
         return f"ode({self.equations})"
 
     @property
-    def unidentified(self) -> tuple[str, ...]:
-        """The parameters that the data do not determine on their own."""
-        return tuple(name for name, std in self.std.items() if math.isinf(std))
-
-    @property
     def prior(self) -> models.Gaussian:
         """What is now known about the model's own parameters, within their ranges."""
         model, d = self._model(), len(self._model().names)

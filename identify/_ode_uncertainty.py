@@ -61,7 +61,7 @@ def profile(stage: Shooting, fit: Fit, name: str, level: float) -> Profile:
 def posterior(stage: Shooting, fit: Fit, draws: int, seed: int | None) -> dict[str, Array]:
     """Adaptive importance sampling in the prior's unit cube, where the prior is flat."""
     draws, rng = whole(draws, "draws", 1, 10**6), np.random.default_rng(seed)
-    if unknown := [name for name, std in fit.std.items() if np.isinf(std)]:
+    if unknown := fit.unidentified:
         raise FitError(f"The data do not determine {', '.join(unknown)}; fix one, or look at its profile.")
     problem, prior, d = stage.problem, stage.problem.model.prior, len(stage.problem.model.names)
     (low, high), noise_model = problem.axes.limits, stage.point.whitener.ravel()

@@ -7,12 +7,13 @@ import contextlib
 import gzip
 import hashlib
 import os
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
 
 import platformdirs
+
+from siggen.core.files import replacing
 
 T = TypeVar("T")
 
@@ -38,9 +39,7 @@ def remembered(
 
 def _store(content: bytes, path: Path) -> None:
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    handle, draft = tempfile.mkstemp(path.suffix, dir=path.parent)
-    with os.fdopen(handle, "wb") as file:
-        file.write(content)
-    Path(draft).replace(path)
+    with replacing(path) as draft:
+        draft.write_bytes(content)
     for old in sorted(path.parent.glob(f"*{path.suffix}"), key=os.path.getmtime)[:-MOST_ENTRIES]:
         old.unlink()

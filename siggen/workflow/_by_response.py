@@ -164,10 +164,10 @@ class ByResponse:
             except FitError:  # the earlier model may diverge on a new round
                 self.fit = None
             self.orders = self.fit and dict(self.fit.orders)
-            sound = self.fit and _determined(self.fit) and self.fit.tests.uncorrelated
+            sound = self.fit and not self.fit.unidentified and self.fit.tests.uncorrelated
             if not sound or self._errors().max() <= wanted:
                 chosen = identify.tf(data, feedback=False)
-                if not sound or _determined(chosen):  # an extra zero can trade places with the delay
+                if not sound or not chosen.unidentified:  # an extra zero can trade places with the delay
                     self.fit, self.orders = chosen, {}
         self.errors = self._errors()
         worst = float(self.errors.max())
@@ -227,10 +227,6 @@ class ByResponse:
         )
         held = design.steps(self.samples, self.rate, limits, levels=wave.values, operating_point=rest)
         return Signal(held.values, self.rate, recipe={**held.recipe, "kind": "held multisine"})
-
-
-def _determined(fit: Any) -> bool:
-    return all(map(math.isfinite, fit.std.values()))
 
 
 def _rounded_up(rate: float) -> float:

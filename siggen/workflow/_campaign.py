@@ -152,7 +152,7 @@ def campaign(
     result = Campaign(strategy.fit, tuple(ledger.runs), status, verdict, *found)
     if result.fit is not None and result.folder is not None:
         Analysis(result.fit, None, strategy.options()).save(result.folder, campaign=result.summary())
-        workflow.report(result.folder, result.folder / "report.html", model)
+        workflow.report(result, result.folder / "report.html")
     return result
 
 

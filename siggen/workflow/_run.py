@@ -76,8 +76,9 @@ def run(plan: Plan, out: str | os.PathLike[str] | None = None) -> Outcome:
         bench.play(fresh, out=folder / VALIDATION)
     analysis = fit_files([folder], model, against=VALIDATION, settings=plan.fit)
     analysis.save(folder)
-    workflow.report(folder, folder / "report.html", None if isinstance(model, str) else model)
-    return Outcome(played, analysis, bench.truth)
+    outcome = Outcome(played, analysis, bench.truth)
+    workflow.report(outcome, folder / "report.html")
+    return outcome
 
 
 def _signals(plan: Plan, model: Any, bench: Any) -> tuple[Signal, Signal]:

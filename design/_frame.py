@@ -12,7 +12,7 @@ from siggen.core.checks import Array, positive, whole
 from siggen.core.errors import InputError, LimitError
 from siggen.core.limits import Limits
 from siggen.core.signal import Signal
-from siggen.core.waveform import Hold, between
+from siggen.core.waveform import Hold
 
 MOST_SAMPLES = 10**8
 
@@ -116,12 +116,14 @@ class Frame:
         if self.limits.mean is not None:
             shape = shape - shape.mean(axis=0)
             shape = shape / np.maximum(np.abs(shape).max(axis=0), 1)
-        return np.clip(self.level + self.reach * shape, self.low, self.high)  # the clip mends rounding only
+        period = self.reach * shape
+        period += self.level
+        return period.clip(self.low, self.high, out=period)  # which mends rounding only
 
     def slewed(self, period: Array, edges: bool = True) -> Array:
         """`period` led from and to the resting level at the slew limit, and its `edges` sloped likewise."""
         if self.limits.slew is None or self.band is not None:
-            return np.array(period)
+            return period
         step = self.each(self.limits.slew, "The slew limit") / self.rate
         k = np.arange(self.samples)[:, None]
         funnel = step * np.minimum(k + 1, self.samples - k)
@@ -214,29 +216,6 @@ def frequencies(pair: Any, rate: float, name: str) -> tuple[float, float]:
             "lower it, or raise the rate."
         )
     return low, high
-
-
-def from_zero(swing: Array) -> Array:
-    """Each channel of a band-limited period, shifted in time to start at its first zero crossing."""
-    shifted = np.empty_like(swing)
-    for i, channel in enumerate(swing.T):
-        channel = np.roll(channel, -int(np.argmax(channel * np.roll(channel, -1) <= 0)))[:, None]
-        shifted[:, i] = between(channel, "bandlimited", _crossing(channel[:, 0]))[:, 0]
-    return shifted
-
-
-def _crossing(period: Array) -> float:
-    """Where from its first sample to its second a band-limited period is zero, by its Chebyshev series."""
-    spectrum = np.fft.rfft(period)
-    spectrum[1 : (len(period) + 1) // 2] *= 2
-    turns = 2j * np.pi * np.arange(len(spectrum)) / len(period)
-
-    def at(shares: Array) -> Array:
-        return np.array([(spectrum @ np.exp(turns * share)).real for share in shares])
-
-    wave = np.polynomial.Chebyshev.interpolate(at, 16, domain=(0, 1))
-    candidates = np.r_[0, 1, wave.roots().real.clip(0, 1)]
-    return float(candidates[np.argmin(np.abs(wave(candidates)))])
 
 
 def _towards(most: float, last: float, wanted: float) -> float:

@@ -18,12 +18,12 @@ from siggen.core.waveform import Hold
 from siggen.design import _sweep
 from siggen.design._criteria import Criterion
 from siggen.design._densities import linearised
-from siggen.design._filters import FilterBank
+from siggen.design._filters import Drive
 from siggen.design._start import Start
 from siggen.models._integrate import Scheme, advance, refine
 from siggen.models._jax import kernel
 from siggen.models._ode import Equations, Model
-from siggen.models._pieces import piece_at, pieces
+from siggen.models._pieces import piece_at
 
 CHUNK = 8  # prior points a call: one compiled size serves any number of them
 _TOLERANCE = 2e-3  # on the log of a parameter's information, so 0.1% of its standard error
@@ -134,26 +134,6 @@ class Information:
                 "narrow the ranges or the limits, or raise the rate."
             ) from None
         return self.scheme != before
-
-
-class Drive:
-    """The linear map from samples to the polynomial pieces that the integrator takes, and its transpose."""
-
-    def __init__(self, length: int, hold: Hold) -> None:
-        self.hold = hold
-        self._bank = FilterBank(lambda pulse: pieces(pulse, hold), length) if hold == "bandlimited" else None
-
-    def forward(self, values: Array) -> Array:
-        if self._bank is not None:
-            return self._bank.forward(values)
-        return values[:, None] if self.hold == "zoh" else pieces(values, self.hold)
-
-    def forward_all(self, stack: Array) -> Array:
-        return stack[:, :, None] if self.hold == "zoh" else np.stack(list(map(self.forward, stack)))
-
-    def backward(self, gradient: Array) -> Array:
-        """For held and band-limited inputs, which are those that are designed."""
-        return gradient[:, 0] if self._bank is None else self._bank.backward(gradient)
 
 
 def interval(equations: Equations, scheme: Scheme, x: Any, theta: Any, piece: Any, t: Any, dt: Any) -> Any:

@@ -14,8 +14,8 @@ from numpy.typing import ArrayLike
 from siggen.core.checks import Array
 from siggen.core.errors import DesignError, InputError
 from siggen.core.limits import Limits
+from siggen.design._filters import Drive
 from siggen.design._frame import Frame
-from siggen.design._information import Drive
 from siggen.design._start import Start
 from siggen.models._integrate import Scheme, advance, refine
 from siggen.models._jax import kernel

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from siggen.core import progress
 from siggen.core.checks import Array, choice
 from siggen.core.errors import ModelError
+from siggen.design._confounding import confounded, describe
 from siggen.design._criteria import Criterion
 from siggen.design._discrete import design_model
 from siggen.design._frame import Frame, Layout
@@ -20,8 +21,6 @@ from siggen.design._start import starting
 from siggen.design._threads import each
 from siggen.design._tunings import tunings
 
-# Below this, a combination of sensitivities (each of length 1) is rounding.
-BLIND = 1e-7
 _EASY = 16_000  # steps times states times parameters, beyond which the search is shortened
 
 
@@ -125,23 +124,3 @@ class Problem:
             for rank, entry in enumerate(sorted(family, key=lambda entry: entry[0]))
         ]
         return [entry[2] for entry in sorted(ranked, key=lambda entry: entry[:2])]
-
-
-def confounded(roots: Array, names: Sequence[str]) -> list[tuple[str, ...]]:
-    """Groups of parameters whose effects cancel at every point of the prior. `roots` is (points, d, d)."""
-    lengths = np.linalg.norm(roots, axis=1, keepdims=True)
-    _, strengths, axes = np.linalg.svd(roots / np.where(lengths > 0, lengths, 1))
-    blind = strengths < BLIND
-    clearest = np.argmin(blind.sum(axis=1))
-    null = axes[clearest][blind[clearest]]
-    linked = np.abs(null.T @ null) > 1e-6
-    reach = np.linalg.matrix_power(linked.astype(float), len(names)) > 0
-    return list(dict.fromkeys(tuple(np.array(names)[row].tolist()) for row in reach if row.any()))
-
-
-def describe(groups: Sequence[tuple[str, ...]], subject: str = "No input can") -> str:
-    parts = [
-        f"tell {', '.join(group[:-1])} and {group[-1]} apart" if len(group) > 1 else f"show {group[0]}"
-        for group in groups
-    ]
-    return f"{subject} {', or '.join(parts)}."

@@ -6,11 +6,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from siggen.core import progress
+from siggen.core.checks import Array
 from siggen.core.errors import InputError
 from siggen.core.limits import Limits
 from siggen.core.signal import Signal
+from siggen.core.waveform import Hold
+from siggen.design._confounding import BLIND, confounded, describe
 from siggen.design._information import Information, log_information
-from siggen.design._problem import BLIND, Problem, confounded, describe
+from siggen.design._problem import Problem
 from siggen.design._threads import each
 from siggen.design._tunings import tunings
 
@@ -40,12 +43,12 @@ def prospects(
     if signal.channels != model.inputs:
         raise InputError(f"The signal has {signal.channels} channels, and the model takes {model.inputs}.")
 
-    def information(hold: Any, samples: np.ndarray) -> np.ndarray:
-        judge = Information(model, len(signal), signal.rate, hold, rival.noise, rival.start, _POINTS)
-        judge.calibrate(samples)
-        return judge.roots(samples)
+    def judge(hold: Hold, samples: Array) -> Information:
+        information = Information(model, len(signal), signal.rate, hold, rival.noise, rival.start, _POINTS)
+        information.calibrate(samples)
+        return information
 
-    roots = information(signal.hold, values)
+    roots = judge(signal.hold, values).roots(values)
     groups = confounded(roots, names)
     lengths = np.linalg.norm(roots, axis=1) + np.finfo(float).tiny
     std = np.linalg.norm(np.linalg.pinv(roots / lengths[:, None], BLIND), axis=2)
@@ -66,14 +69,13 @@ def prospects(
     if compare and not (groups and always):
         progress.report("Trying classical signals")
         tried = list(tunings(rival.frame, np.random.default_rng(0)))
-        rough = each(lambda entry: log_information(rival.information.roots(entry[1], chunks=1)), tried)
-        finalists = [tried[i] for i in np.argsort(-np.array(rough), kind="stable")[:4]]
-        best, label = max(
-            (log_information(information(rival.frame.hold, one)), label) for label, one in finalists
-        )
+        rough = each(lambda entry: rival.information.stacked_roots(entry[1][None], chunks=1)[0], tried)
+        finalists = [tried[i] for i in np.argsort(-log_information(np.array(rough)), kind="stable")[:4]]
+        final = judge(rival.frame.hold, finalists[0][1])
+        best, label = max(each(lambda entry: (log_information(final.roots(entry[1])), entry[0]), finalists))
         found |= {"classical": label, "advantage": float(np.exp(found["score"] - best))}
     return found
 
 
-def _typical(values: np.ndarray) -> np.ndarray:
+def _typical(values: Array) -> Array:
     return np.exp(np.log(values).mean(axis=0))

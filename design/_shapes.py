@@ -6,8 +6,8 @@ import numpy as np
 
 from siggen.core.checks import Array
 from siggen.core.errors import InputError
-from siggen.core.waveform import extremes
-from siggen.design._frame import Frame, from_zero
+from siggen.core.waveform import between, extremes
+from siggen.design._frame import Frame
 
 # For each length of a shift register, the middle terms of a primitive polynomial, the highest first.
 # fmt: off
@@ -30,10 +30,33 @@ def fitted(frame: Frame, period: Array, edges: bool = True) -> Array:
     swing = frame.in_band(period - frame.level)
     if (np.abs(swing).max(axis=0) < 1e-9 * frame.reach).any():
         raise InputError(f"This signal has no power between {frame.band[0]:g} and {frame.band[1]:g} Hz.")
-    swing = from_zero(swing)
+    swing = _from_zero(swing)
     low, high = extremes(swing, "bandlimited")
     gain = np.minimum((frame.high - frame.level) / high, (frame.low - frame.level) / low)
     return frame.shrunk(frame.level + swing * gain * (1 - 1e-5))  # the peak search is good to 1e-5
+
+
+def _from_zero(swing: Array) -> Array:
+    """Each channel of a band-limited period, shifted in time to start at its first zero crossing."""
+    shifted = np.empty_like(swing)
+    for i, channel in enumerate(swing.T):
+        channel = np.roll(channel, -int(np.argmax(channel * np.roll(channel, -1) <= 0)))[:, None]
+        shifted[:, i] = between(channel, "bandlimited", _crossing(channel[:, 0]))[:, 0]
+    return shifted
+
+
+def _crossing(period: Array) -> float:
+    """Where from its first sample to its second a band-limited period is zero, by its Chebyshev series."""
+    spectrum = np.fft.rfft(period)
+    spectrum[1 : (len(period) + 1) // 2] *= 2
+    turns = 2j * np.pi * np.arange(len(spectrum)) / len(period)
+
+    def at(shares: Array) -> Array:
+        return np.array([(spectrum @ np.exp(turns * share)).real for share in shares])
+
+    wave = np.polynomial.Chebyshev.interpolate(at, 16, domain=(0, 1))
+    candidates = np.r_[0, 1, wave.roots().real.clip(0, 1)]
+    return float(candidates[np.argmin(np.abs(wave(candidates)))])
 
 
 def staggered(shape: Array, channels: int) -> Array:
@@ -46,10 +69,10 @@ def binary(frame: Frame, clock: int, rng: np.random.Generator, order: int | None
     bits = -(-frame.samples // clock)
     cycle = _cycle(order or max(2, bits.bit_length()))
     while True:  # a short stretch of the cycle can be constant
-        index = rng.integers(len(cycle)) + np.arange(bits)[:, None]
-        chosen = cycle[(index + np.arange(frame.channels) * len(cycle) // frame.channels) % len(cycle)]
+        firsts = rng.integers(len(cycle)) + np.arange(frame.channels) * len(cycle) // frame.channels
+        chosen = np.column_stack([np.resize(np.roll(cycle, -first), bits) for first in firsts])
         if bits == 1 or np.ptp(chosen[:, 0]):
-            return np.repeat(2.0 * chosen - 1, clock, axis=0)[: frame.samples]
+            return (2 * chosen - 1).repeat(clock, axis=0)[: frame.samples].astype(float)
 
 
 def multilevel(frame: Frame, clock: int, rng: np.random.Generator) -> Array:

@@ -1,4 +1,4 @@
-"""The result of an ODE fit: how it runs on new data, judges its equations, and is stored."""
+"""The result of an ODE fit: how it judges its equations, and is stored."""
 
 from __future__ import annotations
 
@@ -18,17 +18,13 @@ from siggen.core.waveform import Hold
 from siggen.identify import _ode_uncertainty
 from siggen.identify._dynamic import DynamicFit, Experiments
 from siggen.identify._misfit import misfit
-from siggen.identify._ode_errors import Errors
+from siggen.identify._ode_fitted import Fitted
 from siggen.identify._ode_problem import Point, Problem
 from siggen.identify._ode_shooting import Shooting
-from siggen.identify._ode_track import Segments, Track
-from siggen.identify._residuals import LEVEL, ResidualTests, chi_square_tail, examine
+from siggen.identify._residuals import LEVEL, ResidualTests, examine
 from siggen.identify._validation import EXAMINED, Validation
-from siggen.models._recursion import convolve
-from siggen.models._simulate import integrate
 
 REJECTED = 1e-3  # the share of right models that `rejected` turns down
-_WINDOW_ROWS = 2**20
 _MISFIT = "The model does not fit: its residuals depend on the input, so its equations miss something."
 
 
@@ -194,87 +190,12 @@ class OdeFit(DynamicFit):
         stage.tune(0.2 / np.sqrt(stage.worth))
         return stage
 
-    def _problem(self, data: Data, warmup: int, seen: int) -> Problem:
-        """The fitted model on `data`, of whose outputs it is shown the first `seen`."""
-        y = np.where(np.arange(len(data))[:, None] < seen, data.y, np.nan)
-        resting = not warmup or self.at_rest
-        unknown = data.t - data.t[0] < self.delay + 1 / data.rate  # they answer to input before the record
-        if self.delay > 0 and not resting and warmup > 2 * unknown.sum():
-            y[unknown] = np.nan
-        track = Track([data.replace(y=y)], self.hold, [resting], self.spread)
-        return Problem(self._model(), track, (self.delay, self.delay), offset=True, gain=self.gain)
-
-    def _warmed(self, problem: Problem, warmup: int) -> Shooting:
-        """The first `warmup` samples from the state that fits them best; from rest, if that fits as well."""
-        segment, first = Segments(np.arange(warmup), np.zeros(1, int)), np.zeros(1, int)
-
-        def fitted(state: Array, at_rest: bool = False) -> Shooting:
-            start = replace(self._point(), known=first, states=state[None])
-            stage = Shooting(replace(problem, at_rest=at_rest), segment, start)
-            stage.errors.scale, stage.tolerance = np.maximum(self.noise, 1e-9 * self.spread), 1e-8
-            stage.tune(0.01)
-            stage.renew()
-            for _ in range(4):
-                stage.settle()
-                if not stage.tune(0.01 / np.sqrt(warmup)):
-                    break
-            return stage
-
-        x0, found = problem.model.x0, []
-        for state in (x0, *self.typical):
-            try:
-                found.append(fitted(state))
-            except ModelError:  # no run from this state lasts the warm-up
-                continue
-            if found[-1].best.cost < 2 * found[-1].counts.sum() and warmup > 100:
-                break
-        if not found:
-            return Shooting(replace(problem, at_rest=True), segment, self._point())
-        best = min(found, key=lambda stage: stage.best.cost)
-        if self.at_rest:
-            resting = fitted(x0, at_rest=True)
-            if chi_square_tail(max(resting.best.cost - best.best.cost, 0), len(x0)) > 0.005:
-                return resting
-        return best
-
     def _simulate(self, data: Data, warmup: int) -> Array:
-        problem, point = self._problem(data, warmup, warmup), self._point()
-        x, y = problem.model.x0, np.full(data.y.shape, np.nan)
-        first = warmup if self.gain is not None else 0  # an observer must carry the state through the warm-up
-        if warmup:
-            stage = self._warmed(problem, warmup)
-            x = stage.best.nodes[0]
-            if first:
-                run = stage.errors.raw(point, stage.best.nodes, stage.scheme)[1]
-                x, y[:first] = run.x[-1], run.y
-        if first < len(data):
-            intervals, at = problem.track.intervals(np.arange(first, len(data)), self.delay)
-            run_y = np.full((len(intervals.clock), len(self.outputs)), np.nan)
-            reached = integrate(
-                problem.model.equations, point.theta, x, intervals._replace(measured=run_y, restart=run_y)
-            ).y
-            run_y[: len(reached)] = reached
-            y[first:] = run_y[at]
-        return y + self.offset
+        return self._fitted().simulate(data, warmup)
 
     def _predict(self, data: Data, steps: int, warmup: int) -> Array:
-        if self.gain is None:
-            return self._simulate(data, warmup)
-        problem, point = self._problem(data, warmup, len(data)), self._point()
-        nodes = self._warmed(problem, warmup).best.nodes if warmup else problem.model.x0[None]
-        stage = Shooting(problem, problem.track.whole(), replace(point, known=np.zeros(1, int), states=nodes))
-        stage.tune(0.01)
-        errors, run = stage.errors.raw(point, nodes, stage.scheme)
-        y = run.y + self.offset
-        if steps == 1:
-            return y - np.column_stack(
-                [convolve(*pair, 1) for pair in zip(list(self.whitener), errors.T, strict=True)]
-            )
-        states, chunk = stage.errors.states(run, nodes), max(1, _WINDOW_ROWS // steps)
-        for first in range(0, len(data), chunk):
-            ends = np.arange(first, min(first + chunk, len(data)))
-            begins = np.maximum(ends - steps + 1, 0)
-            windows = Errors(replace(problem, gain=None), Segments.of(begins, ends - begins + 1), self.spread)
-            ahead = windows.raw(point, states[begins], stage.scheme)[1].y
-            y[ends] = ahead[np.cumsum(windows.lengths) - 1] + self.offset
-        return y
+        return self._fitted().predict(data, steps, warmup)
+
+    def _fitted(self) -> Fitted:
+        settings = {name: getattr(self, name) for name in Fitted._fields[2:]}
+        return Fitted(self._model(), self._point(), **settings)

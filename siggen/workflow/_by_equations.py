@@ -15,6 +15,7 @@ from siggen.core.limits import Limits
 from siggen.core.signal import Signal
 from siggen.workflow import _stage
 from siggen.workflow._ledger import Ledger, Spent
+from siggen.workflow._strategy import Brief, Strategy
 
 MOST_ROUNDS = 200  # without a budget
 _PATIENCE = 4  # rounds for a fit to come about, or for a parameter to show itself
@@ -23,41 +24,25 @@ _FIRST_SHARE, _GROWTH = 1 / 8, 2.0  # of the input's range, where the output has
 _LOOSE = 10.0  # the first draw's focus: broad, since the prior may be far from the truth
 
 
-class ByEquations:
-    def __init__(
-        self,
-        model: Any,
-        ledger: Ledger,
-        precision: float | Mapping[str, float],
-        rate: Any,
-        limits: Limits,
-        room: Any,
-        samples: int,
-        band: Any,
-        seed: int,
-    ) -> None:
-        self.model, self.ledger, self.bench, self.rate = model, ledger, ledger.bench, rate
-        self.limits, self.room, self.seed = limits, room, seed
-        self.samples = samples if limits.duration is None else min(samples, int(limits.duration * rate))
-        self.layout = _stage.layout(self.bench, self.samples // 2, rate, band)
+class ByEquations(Strategy):
+    def __init__(self, ledger: Ledger, brief: Brief, model: Any) -> None:
+        super().__init__(ledger, brief)
+        self.model, self.rate, precision = model, brief.rate, brief.precision
+        self.samples = int(min(brief.samples, (brief.limits.duration or math.inf) * self.rate))
+        self.layout = _stage.layout(self.bench, self.samples // 2, self.rate, brief.band)
         asked = precision if isinstance(precision, Mapping) else dict.fromkeys(model.names, precision)
         self.precision = {
             choice(k, "parameter", model.names): positive(v, "precision") for k, v in asked.items()
         }
         if not self.precision:
             raise InputError("No precision is asked for; give one for at least one free parameter.")
-        self.fit: Any = None
-        self.rounds: list[dict[str, Any]] = []
-        self.findings: dict[str, Any] = {}
         self._pause = 1.0  # seconds from one play to the next, where the plant runs on meanwhile
 
     def options(self) -> dict[str, Any]:
-        """The keywords of `fit_files` that repeat the last fit."""
         paths = [str(run.folder) for run in self.ledger.runs[: len(self.fit.data)]]
         return {"paths": paths, "model": self.model.name, "validate": 0}
 
     def pursue(self) -> tuple[str, str]:
-        """Play rounds until there is a status and a verdict."""
         doubts = dark = 0
         self.ledger.play(self._explore)
         while True:
@@ -88,8 +73,7 @@ class ByEquations:
             return "misfit", f"Stopped: the model does not fit, and no precision is claimed. {error}"
         fit = self.fit
         relative = {k: fit.std[k] / abs(fit.params[k]) if fit.params[k] else math.inf for k in self.precision}
-        where = {"round": len(data), "seconds": self.ledger.seconds}
-        self.rounds.append({**where, "worst": max(relative.values()), "relative": relative})
+        self._note_round(relative)
         return None
 
     def _short(self) -> list[str]:
@@ -129,8 +113,8 @@ class ByEquations:
         """An invariant draw over the user's prior: half a round at first, and whole ones without a fit."""
         samples = self.samples if self.ledger.runs else self.samples // 2
         options: dict[str, Any] = self.layout | {
-            "keep": _stage.kept_inside(self.room),
-            "seed": self.seed + len(self.ledger.runs),
+            "keep": _stage.kept_inside(self.brief.room),
+            "seed": self.brief.seed + len(self.ledger.runs),
         }
         draw = functools.partial(design.invariant, self.model, samples, self.rate, self._opened())
         return self._timely(lambda state: draw(focus=_LOOSE, state=state, **options))
@@ -142,8 +126,8 @@ class ByEquations:
         if samples < self.samples // 4:
             raise Spent
         shares = np.array([self.precision.get(name, 1e3) for name in self.model.names])
-        keep = _stage.kept_inside(self.room, _stage.reading_noise(ledger.runs[-1], self.fit.noise))
-        options = {"keep": keep, "seed": self.seed + done, **self.layout}
+        keep = _stage.kept_inside(self.brief.room, _stage.reading_noise(ledger.runs[-1], self.fit.noise))
+        options = {"keep": keep, "seed": self.brief.seed + done, **self.layout}
         planned = functools.partial(design.next_round, self.fit, shares, samples, self.rate, self._opened())
         progress.report(f"Round {done + 1}: designing")
         with progress.listening(None):
@@ -166,11 +150,12 @@ class ByEquations:
 
     def _opened(self) -> Limits:
         """The input's limits. Where the output has one too, they open up from round to round."""
-        if self.room is None:
-            return self.limits
+        limits = self.brief.limits
+        if self.brief.room is None:
+            return limits
         share, rest = min(1.0, _FIRST_SHARE * _GROWTH ** len(self.ledger.runs)), self.bench.rest
-        ends = {end: rest + share * (getattr(self.limits, end) - rest) for end in ("low", "high")}
-        return self.limits if share == 1 else Limits(**self.limits.to_dict() | ends)
+        ends = {end: rest + share * (getattr(limits, end) - rest) for end in ("low", "high")}
+        return limits if share == 1 else Limits(**limits.to_dict() | ends)
 
     def _timely(self, designed: Callable[[Array | None], Any]) -> Any:
         """What is `designed` for the state in which the plant will be when it is played.

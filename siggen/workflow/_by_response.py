@@ -1,7 +1,6 @@
 """A campaign with no equations: for the frequency response, from a transfer function fitted as it goes."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,11 +9,11 @@ from siggen import design, identify
 from siggen.core import progress
 from siggen.core.checks import Array, positive
 from siggen.core.errors import FitError, InputError
-from siggen.core.limits import Limits
 from siggen.core.signal import Signal
 from siggen.workflow import _stage
 from siggen.workflow._ledger import Ledger
 from siggen.workflow._probes import Prober, Unanswered
+from siggen.workflow._strategy import Brief, Strategy
 
 MOST_ROUNDS = 100  # without a budget
 _DOUBT = 1e-4  # the p-value below which the residuals are taken to depend on the input
@@ -23,31 +22,17 @@ _RETREATS = 2  # how often the rounds start over at half the size, where the res
 _LONGEST = 16_384  # samples a round
 
 
-class ByResponse:
-    def __init__(
-        self,
-        ledger: Ledger,
-        precision: float | Mapping[str, float],
-        rate: float | None,
-        limits: Limits,
-        room: Any,
-        samples: int,
-        band: Any,
-        seed: int,
-    ) -> None:
+class ByResponse(Strategy):
+    def __init__(self, ledger: Ledger, brief: Brief) -> None:
+        super().__init__(ledger, brief)
         if len(ledger.bench.rest) > 1:
             raise InputError(
                 f"The bench has {len(ledger.bench.rest)} inputs; without equations, give it one."
             )
-        self.ledger, self.bench, self.asked, self.seed = ledger, ledger.bench, (rate, samples, band), seed
-        self.precision = {"response": positive(precision, "Without equations, precision")}
-        self.prober = Prober(ledger, limits, room, rate, band)
-        self.fit: Any = None
-        self.rounds: list[dict[str, Any]] = []
-        self.findings: dict[str, Any] = {}
+        self.precision = {"response": positive(brief.precision, "Without equations, precision")}
+        self.prober = Prober(ledger, brief.limits, brief.room, brief.rate, brief.band)
 
     def options(self) -> dict[str, Any]:
-        """The keywords of `fit_files` that repeat the last fit."""
         runs = self.ledger.runs[self.first :][: len(self.fit.data)]
         return {
             "paths": [str(run.folder) for run in runs],
@@ -57,7 +42,6 @@ class ByResponse:
         }
 
     def pursue(self) -> tuple[str, str]:
-        """Play rounds until there is a status and a verdict."""
         try:
             self.prober.survey()
             self._plan(identify.tf(self.prober.best.run.data, delay=0, feedback=False))
@@ -69,7 +53,7 @@ class ByResponse:
 
     def _plan(self, rough: Any) -> None:
         """From the probes' model: the bandwidth, the rate, the length of a round, and the band."""
-        prober, (rate, samples, band), probe = self.prober, self.asked, self.prober.best.run.signal
+        prober, band, probe = self.prober, self.brief.band, self.prober.best.run.signal
         low, high = probe.recipe["band"] or (1 / probe.duration, 0.4 * probe.rate)
         grid = np.geomspace(low / (1 if prober.banded else 10), high, 400)
         size = self._size(rough.response(grid).value, grid)
@@ -77,9 +61,9 @@ class ByResponse:
             float(grid[np.flatnonzero(size >= share * size.max())[-1]]) for share in (0.5**0.5, _DEPTH)
         )
         top = max(top, 4 * low)
-        self.rate = rate or min(_rounded_up(5 * top), prober.fastest)
+        self.rate = self.brief.rate or min(_rounded_up(5 * top), prober.fastest)
         longest = min(_LONGEST, (prober.limits.duration or math.inf) * self.rate)
-        self.samples = int(min(max(samples, probe.duration * self.rate), longest))
+        self.samples = int(min(max(self.brief.samples, probe.duration * self.rate), longest))
         self.layout = _stage.layout(self.bench, self.samples, self.rate, band)
         low, high = self.layout["band"] or (0.0, 0.4 * self.rate)
         self.grid = np.geomspace(max(low, self.rate / self.samples), high if band else min(high, top), 60)
@@ -166,13 +150,10 @@ class ByResponse:
             self.orders = self.fit and dict(self.fit.orders)
             sound = self.fit and not self.fit.unidentified and self.fit.tests.uncorrelated
             if not sound or self._errors().max() <= wanted:
-                chosen = identify.tf(data, feedback=False)
-                if not sound or not chosen.unidentified:  # an extra zero can trade places with the delay
-                    self.fit, self.orders = chosen, {}
+                self.fit, self.orders = identify.tf(data, feedback=False), {}
         self.errors = self._errors()
         worst = float(self.errors.max())
-        where = {"round": len(self.ledger.runs), "seconds": self.ledger.seconds}
-        self.rounds.append({**where, "worst": worst, "relative": {"response": worst}})
+        self._note_round({"response": worst})
         return worst
 
     def _errors(self) -> Array:
@@ -212,7 +193,7 @@ class ByResponse:
         limits, rest = self.prober.within(share), self.bench.rest
         shaped: dict[str, Any] = {
             "amplitudes": amplitudes,
-            "seed": self.seed + len(self.ledger.runs),
+            "seed": self.brief.seed + len(self.ledger.runs),
             "band": self.lines,
         }
         if self.prober.banded:

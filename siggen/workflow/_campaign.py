@@ -18,7 +18,8 @@ from siggen.workflow._fit import Analysis
 from siggen.workflow._ledger import Ledger, Spent
 from siggen.workflow._model import resolve_model
 from siggen.workflow._plan import Plan
-from siggen.workflow._run import against_truth, default_rate
+from siggen.workflow._run import against_truth
+from siggen.workflow._strategy import Brief, Strategy
 
 Place = str | os.PathLike[str]
 
@@ -125,18 +126,18 @@ def campaign(
         for name in further_limits:
             choice(name, "option of campaign", _FROM_DESIGN)
         if rate is not None or model is not None:
-            rate = positive(default_rate(model, live) if rate is None else rate, "The rate", "Hz")
+            rate = positive(_stage.default_rate(model, live) if rate is None else rate, "The rate", "Hz")
         identity = {"model": model and model.name, "rate": rate, "bench": Path(live.name).name}
         ledger = Ledger(live, None if out is None else Path(out), identity, allowed)
-        setting = (ledger, precision, rate, bounds, _stage.output_room(live, keep), samples, band, seed)
+        brief = Brief(precision, rate, bounds, _stage.output_room(live, keep), samples, band, seed)
         if model is None:
             from siggen.workflow._by_response import ByResponse
 
-            strategy: Any = ByResponse(*setting)
+            strategy: Strategy = ByResponse(ledger, brief)
         else:
             from siggen.workflow._by_equations import ByEquations
 
-            strategy = ByEquations(model, *setting)
+            strategy = ByEquations(ledger, brief, model)
         try:
             status, verdict = strategy.pursue()
         except Spent:

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from siggen import design, identify, models, storage, workflow
+from siggen import design, identify, storage, workflow
 from siggen.core import progress
 from siggen.core.checks import positive, whole
-from siggen.core.errors import InputError
 from siggen.core.run import Run
 from siggen.core.signal import Signal
 from siggen.core.text import table
@@ -52,14 +51,6 @@ def against_truth(fit: Any, truth: dict[str, float] | None) -> str:
     return table(["simulated plant", "truth", "estimate is off by (std errors)"], rows) if rows else ""
 
 
-def default_rate(model: Any, bench: Any) -> float:
-    """The rate that suits a built-in plant; for any other there is no guessing."""
-    for known in (model, bench.model):
-        if getattr(known, "name", None) in models.PLANTS:
-            return models.plant(known.name).rate
-    raise InputError("The sample rate is not known; give rate in Hz, under [design] in an experiment file.")
-
-
 def run(plan: Plan, out: str | os.PathLike[str] | None = None) -> Outcome:
     """Play the plan's signal and a fresh one, fit the first, and score the fit on the second."""
     folder = _stage.new_folder("run") if out is None else Path(out)
@@ -86,7 +77,7 @@ def _signals(plan: Plan, model: Any, bench: Any) -> tuple[Signal, Signal]:
     options, guided = dict(plan.design), not isinstance(model, str)
     kind = options.pop("kind", "invariant" if guided else "aprbs")
     samples = whole(options.pop("samples", 400), "samples")
-    rate = positive(options.pop("rate", None) or default_rate(model, bench), "The rate", "Hz")
+    rate = positive(options.pop("rate", None) or _stage.default_rate(model, bench), "The rate", "Hz")
     limits = _stage.input_limits(bench, options.pop("limits", None), options)
     shared = _stage.layout(bench, samples, rate, options.pop("band", None))
     room = _stage.output_room(bench, options.pop("keep", None))

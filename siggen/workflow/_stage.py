@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from siggen import design, workflow
+from siggen import design, models, workflow
 from siggen.core.errors import InputError
 from siggen.core.limits import Limits
 from siggen.core.run import Run
@@ -34,6 +34,14 @@ def new_folder(kind: str) -> Path:
     return next(
         path for i in range(1, 10**6) if not (path := Path("runs", stem + f"-{i}" * (i > 1))).exists()
     )
+
+
+def default_rate(model: Any, bench: Any) -> float:
+    """The rate that suits a built-in plant; for any other there is no guessing."""
+    for known in (model, bench.model):
+        if getattr(known, "name", None) in models.PLANTS:
+            return models.plant(known.name).rate
+    raise InputError("The sample rate is not known; give rate in Hz, under [design] in an experiment file.")
 
 
 def input_limits(bench: Any, amplitude: Any, options: dict[str, Any]) -> Limits:

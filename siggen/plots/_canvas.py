@@ -1,18 +1,22 @@
 """Figures that need no screen and leave pyplot's state alone, and lines that keep their peaks."""
 
 import io
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 from siggen.core.checks import Array
 from siggen.core.errors import InputError, StorageError
 
 MEASURED = "#8a8a8a"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # told apart by the colour-blind
+ROOM = {"left": 1.0, "right": 0.3, "top": 0.35, "bottom": 0.55, "between": 0.2}  # inches beside the axes
 POINTS = 4000  # a longer line is thinned to its extremes
 
 
@@ -26,15 +30,60 @@ class Picture(Figure):
 
 
 def panels(
-    heights: list[float], columns: int = 1, width: float = 9.0, share: Any = "col"
+    heights: list[float], columns: int = 1, width: float = 9.0, share: Any = "col", **room: float
 ) -> tuple[Figure, Any]:
-    """A figure with a grid of axes (rows, columns). `heights` and `width` are in inches."""
-    figure = Picture(figsize=(width, sum(heights) + 0.7), dpi=110, layout="constrained")
-    grid = figure.subplots(len(heights), columns, sharex=share, squeeze=False, height_ratios=heights)
+    """A figure with a grid of axes (rows, columns). `heights`, `width` and `room` are in inches.
+
+    `room` overrides some of `ROOM`. Margins that matplotlib measures would double the time of drawing.
+    """
+    room, height, rows = ROOM | room, sum(heights) + 0.7, len(heights)
+    between = room["left"] * (columns - 1), room["between"] * (rows - 1)
+    height += max(room["top"] + room["bottom"] + between[1] - 1.2, 0)
+    wide, high = (
+        width - room["left"] - room["right"] - between[0],
+        height - room["top"] - room["bottom"] - between[1],
+    )
+    places = {
+        "left": room["left"] / width,
+        "right": 1 - room["right"] / width,
+        "bottom": room["bottom"] / height,
+        "top": 1 - room["top"] / height,
+        "wspace": room["left"] * columns / wide,
+        "hspace": room["between"] * rows / high,
+    }
+    figure = Picture(figsize=(width, height), dpi=110, layout="none")
+    grid = figure.subplots(
+        rows, columns, sharex=share, squeeze=False, height_ratios=heights, gridspec_kw=places
+    )
     for axes in grid.flat:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
+        axes.ticklabel_format(axis="y", scilimits=(-3, 5))  # so that the numbers fit their margin
+        axes.yaxis.set_label_coords((0.25 - room["left"]) * columns / wide, 0.5)
     return figure, grid
+
+
+def logarithmic(*axes: Axis) -> None:
+    """Label logarithmic axes, once their limits are known, in plain numbers and without minor ticks."""
+    for axis in axes:
+        low, high = axis.get_view_interval()
+        steps = (
+            (1,)
+            if high > 300 * low
+            else (1, 3)
+            if high > 20 * low
+            else (1, 2, 5)
+            if high > 5 * low
+            else "all"
+        )
+        axis.set_major_locator(LogLocator(subs=steps))
+        axis.set_major_formatter("{x:g}")
+        axis.set_minor_locator(NullLocator())
+
+
+def span(names: Iterable[str]) -> float:
+    """About the inches that the longest of `names` takes, and no more than three."""
+    return min(0.095 * max(map(len, names), default=0), 3)
 
 
 def literal(text: str) -> str:

@@ -34,7 +34,6 @@ def channels(
         line(axes, at, values[rows], color=COLOURS[0], drawstyle="steps-post" if i < held else "default")
         axes.set_ylabel(literal(title))
     grid[-1, 0].set_xlabel("time (s)" if rate or traces[0][1] is not None else "sample")
-    figure.align_ylabels()
     return figure
 
 

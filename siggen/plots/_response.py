@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from siggen.core.checks import Array
-from siggen.plots._canvas import COLOURS, MEASURED, POINTS, line, literal, panels, thin
+from siggen.plots._canvas import COLOURS, MEASURED, POINTS, line, literal, logarithmic, panels, thin
 
 
 class Response(NamedTuple):
@@ -47,7 +47,12 @@ def bode(
     Both are (frequencies, outputs), at the first response's frequencies.
     """
     rows = [2.2, 1.5] + [1.6] * (coherence is not None)
-    figure, grid = panels(rows * len(outputs), len(inputs), max(8.0, 3.5 * len(inputs)))
+    figure, grid = panels(
+        rows * len(outputs),
+        len(inputs),
+        max(8.0, 3.5 * len(inputs)),
+        between=0.4 if levels or outputs[1:] else 0.2,
+    )
     for i, j in np.ndindex(len(outputs), len(inputs)):
         gain, phase, *below = grid[i * len(rows) : (i + 1) * len(rows), j]
         colours, guide = cycle(COLOURS), None
@@ -69,6 +74,7 @@ def bode(
             guide = guide or (one.hertz, angle)
             _banded(phase, one.hertz, angle, angle - spread, angle + spread, colour, **style)
         gain.set(xscale="log", ylabel="gain (dB)", title=literal(f"{inputs[j]} to {outputs[i]}"))
+        logarithmic(gain.xaxis)
         phase.set_ylabel("phase (°)")
         if levels:
             for (name, level), colour in zip(levels.items(), COLOURS, strict=False):
@@ -85,13 +91,14 @@ def bode(
             below[0].set(ylabel="coherence", ylim=(0, 1.05))
         grid[-1, j].set_xlabel("frequency (Hz); bands: 95%")
     grid[0, 0].legend(frameon=False, fontsize=9)
-    figure.align_ylabels()
     return figure
 
 
 def steps(t: Array, values: Array, width: Array, inputs: Sequence[str], outputs: Sequence[str]) -> Figure:
     """Step responses (samples, outputs, inputs) within ± `width`."""
-    figure, grid = panels([2.8] * len(outputs), len(inputs), max(7.0, 3.5 * len(inputs)))
+    figure, grid = panels(
+        [2.8] * len(outputs), len(inputs), max(7.0, 3.5 * len(inputs)), top=0.55, between=0.6
+    )
     for (i, j), axes in np.ndenumerate(grid):
         value = values[:, i, j]
         _banded(axes, t, value, value - width[:, i, j], value + width[:, i, j], COLOURS[0])

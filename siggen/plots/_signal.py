@@ -4,12 +4,12 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from siggen.core.checks import Array
-from siggen.plots._canvas import COLOURS, line, panels
+from siggen.plots._canvas import COLOURS, line, logarithmic, panels
 
 
 def signal(times: Array, values: Array, held: bool, frequencies: Array, amplitudes: Array) -> Figure:
     """`values` and `amplitudes` have one column a channel."""
-    figure, grid = panels([2.4, 2.4], share=False)
+    figure, grid = panels([2.4, 2.4], share=False, between=0.65)
     above, below = grid[:, 0]
     for i in range(values.shape[1]):
         style = {"color": COLOURS[i % len(COLOURS)], "label": f"channel {i + 1}"}
@@ -20,6 +20,7 @@ def signal(times: Array, values: Array, held: bool, frequencies: Array, amplitud
     below.set(
         xlabel="frequency (Hz)", ylabel="amplitude", xscale="log", yscale="log", ylim=(top / 1e4, top * 2)
     )
+    logarithmic(below.xaxis, below.yaxis)
     if values.shape[1] > 1:
         above.legend(loc="upper right")
     return figure

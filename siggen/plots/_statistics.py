@@ -5,11 +5,10 @@ from itertools import cycle
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 from numpy.typing import ArrayLike
 
 from siggen.core.checks import Array
-from siggen.plots._canvas import COLOURS, MEASURED, literal, panels
+from siggen.plots._canvas import COLOURS, MEASURED, literal, logarithmic, panels, span
 
 MOST_PANELS = 12
 
@@ -21,7 +20,7 @@ def precision(
 
     Beyond the last point a dotted line falls as 1/√time, which is what more of the same signal would give.
     """
-    figure, grid = panels([3.0])
+    figure, grid = panels([3.0], right=0.8 + span([*relative, "target"]))
     axes, times = grid[0, 0], np.atleast_1d(seconds).astype(float)
     ahead = times[-1] * np.array([1, 100 if len(times) == 1 else 2])
     asked = target if isinstance(target, Mapping) else dict.fromkeys(relative, target)
@@ -37,11 +36,7 @@ def precision(
         axes.axhline(100 * min(levels), color="black", linestyle="--", linewidth=1, label=" target")
     axes.update_datalim([(times[0], 1), (ahead[-1], 1)], updatey=False)
     axes.set(xscale="log", yscale="log", xlabel="bench time (s)", ylabel="standard error (% of the value)")
-    for axis in (axes.xaxis, axes.yaxis):
-        low, high = axis.get_view_interval()
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if high < 1000 * low else (1,)))
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-        axis.set_minor_formatter(NullFormatter())
+    logarithmic(axes.xaxis, axes.yaxis)
     axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=9)
     return figure
 
@@ -50,12 +45,15 @@ def correlation_matrix(correlation: Array, names: Sequence[str]) -> Figure:
     """The lower triangle of the `correlation` between the parameters `names`."""
     count = len(names) - 1
     side = min(1.0 + 0.45 * count, 6.0)
-    figure, grid = panels([side], width=side + 2.2)
+    upright, margin = max(map(len, names)) > 4 or count > 12, 0.3 + span(names)
+    figure, grid = panels(
+        [side], width=side + 1.6 + margin, left=margin, top=0.15, bottom=margin if upright else 0.4
+    )
     axes = grid[0, 0]
     lower = np.where(np.tri(count, dtype=bool), correlation[1:, :-1], np.nan)
     figure.colorbar(axes.imshow(lower, cmap="RdBu_r", vmin=-1, vmax=1), shrink=0.8, ticks=[-1, 0, 1])
     ticks, labels = range(0, count, -(-count // 30)), [literal(name) for name in names]
-    axes.set_xticks(ticks, [labels[i] for i in ticks], rotation=90 * (max(map(len, names)) > 4 or count > 12))
+    axes.set_xticks(ticks, [labels[i] for i in ticks], rotation=90 * upright)
     axes.set_yticks(ticks, [labels[i + 1] for i in ticks])
     axes.grid(False)
     if count <= 12:
@@ -70,7 +68,14 @@ def histograms(scores: Mapping[str, Array]) -> Figure:
     """The density of each of the first twelve sets of `scores`, under that of the standard normal."""
     shown = list(scores.items())[:MOST_PANELS]
     columns = max(min(len(shown), 4), 1)
-    figure, grid = panels([2.0] * max(-(-len(shown) // columns), 1), columns, share=False)
+    figure, grid = panels(
+        [2.0] * max(-(-len(shown) // columns), 1),
+        columns,
+        11.0 if columns == 4 else 9.0,
+        share=False,
+        left=0.7,
+        between=0.6,
+    )
     z = np.linspace(-4, 4, 200)
     for axes, (name, draws) in zip(grid.flat, shown, strict=False):
         if len(seen := draws[np.isfinite(draws)]):
@@ -86,7 +91,7 @@ def histograms(scores: Mapping[str, Array]) -> Figure:
 def marginals(theta: Array, u: Array) -> Figure:
     """Draws of parameters `theta` (draws, d_θ) as histograms, and of inputs `u` (draws, d_u) as one map."""
     shown = theta.T[:4]
-    figure, grid = panels([2.8], len(shown) + 1, share=False)
+    figure, grid = panels([2.8], len(shown) + 1, 3.0 * len(shown) + 4, share=False, left=0.8, right=0.6)
     for i, (axes, draws) in enumerate(zip(grid[0], shown, strict=False), 1):
         axes.hist(draws, 30, density=True, color=COLOURS[0])
         axes.set_xlabel(f"θ{i}")
@@ -108,5 +113,4 @@ def estimates(values: Mapping[str, Array], std: Mapping[str, Array]) -> Figure:
         axes.set_ylabel(literal(name))
     grid[-1, 0].set_xlabel("row of the table")
     grid[-1, 0].locator_params(axis="x", integer=True)
-    figure.align_ylabels()
     return figure

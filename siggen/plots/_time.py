@@ -32,7 +32,11 @@ def outputs(
 
     The samples before `start` were not scored, and are shaded.
     """
-    figure, grid = panels([2.6, 1.1] * len(outputs) + [0.9] * len(inputs))
+    figure, grid = panels(
+        [2.6, 1.1] * len(outputs) + [0.9] * len(inputs),
+        top=0.5 + 0.2 * (len(runs) // 2),
+        between=0.2 if len(outputs) == 1 else 0.5 + 0.2 * (len(runs) // 2),
+    )
     axes = grid[:, 0]
     for i, name in enumerate(outputs):
         top, below = axes[2 * i : 2 * i + 2]
@@ -47,7 +51,7 @@ def outputs(
             top.axvspan(t[0], t[start], color="black", alpha=0.06, linewidth=0, label="not scored")
         top.legend(
             loc="lower left",
-            bbox_to_anchor=(0, 1),
+            bbox_to_anchor=(0.05, 1),
             ncols=3 if len(runs) == 1 else 2,
             frameon=False,
             fontsize=9,
@@ -58,7 +62,6 @@ def outputs(
         line(panel, t, values, color="#333333", linewidth=0.7, drawstyle="steps-post")
         panel.set_ylabel(literal(name))
     axes[-1].set(xlabel="time (s)", xlim=(t[0], t[-1]))
-    figure.align_ylabels()
     return figure
 
 
@@ -66,13 +69,15 @@ def correlations(
     auto: Array, cross: Array, band: float, inputs: Sequence[str], outputs: Sequence[str]
 ) -> Figure:
     """The residuals' `auto` (lags, outputs) and `cross` (lags, outputs, inputs), over ± `band`."""
-    figure, grid = panels([2.2] * len(outputs), 1 + len(inputs))
+    figure, grid = panels(
+        [2.2] * len(outputs), 1 + len(inputs), max(9.0, 3.0 * (1 + len(inputs))), between=0.45
+    )
     lags = np.arange(len(auto))
     for i, (row, name) in enumerate(zip(grid, outputs, strict=True)):
-        row[0].bar(lags[1:], auto[1:, i], 0.5, color=COLOURS[0])
+        row[0].vlines(lags[1:], 0, auto[1:, i], COLOURS[0], linewidth=3)
         row[0].set(title="with their own past", ylabel=literal(f"correlation of {name} residuals"))
         for j, source in enumerate(inputs):
-            row[j + 1].bar(lags, cross[:, i, j], 0.5, color=COLOURS[0])
+            row[j + 1].vlines(lags, 0, cross[:, i, j], COLOURS[0], linewidth=3)
             row[j + 1].set_title(literal(f"with past {source}"))
         for axes in row:
             axes.axhspan(-band, band, color=MEASURED, alpha=0.25, linewidth=0, zorder=0)

@@ -35,3 +35,18 @@ def test_precision_is_projected_by_the_root_of_time():
     lines = plots.precision([4.0], {"k": [0.1], "lost": [np.inf]}, 0.01).axes[0].lines
     assert lines[1].get_xydata().tolist() == [pytest.approx([4, 10]), pytest.approx([400, 1])]
     assert lines[-1].get_ydata() == [1, 1]
+
+
+@pytest.mark.parametrize("size", [1e-7, 3e-3, 9e4])
+def test_no_label_leaves_its_figure(size):
+    t = np.arange(1.0, 50)
+    wave, names = size * np.sin(t)[:, None], ["y1_b1_u2", "spring_constant", "c"]
+    for figure in (
+        plots.outputs(t, wave, wave, [plots.FreeRun("arx", wave, [99.0])] * 3, ["valve"], ["level"]),
+        plots.signal(t, wave, True, t * size, np.abs(wave)),
+        plots.precision([size], dict.fromkeys(names, (size,)), 0.01),
+        plots.correlation_matrix(np.eye(3), names),
+    ):
+        drawn = figure.get_tightbbox()
+        assert (drawn.min >= 0).all()
+        assert (drawn.max <= figure.get_size_inches()).all()

@@ -1,5 +1,7 @@
 """How rich an input is."""
 
+import bisect
+
 import numpy as np
 
 from siggen.core.checks import Array
@@ -19,19 +21,29 @@ def excitation_order(u: Array, most: int = 50) -> int:
     """
     channels = u.shape[1]
     most = min(most, len(u) // (channels + 1))
-    if most < 1:
+    series = np.ascontiguousarray(u.T)
+    spread = np.ptp(series, axis=1, keepdims=True)
+    if most < 1 or not spread.all():
         return 0
-    spread = np.ptp(u, axis=0)
-    windows = np.lib.stride_tricks.sliding_window_view(
-        (u - u.mean(axis=0)) / np.where(spread, spread, 1), most, 0
-    )
-    gram, total = np.zeros((most * channels,) * 2), np.zeros(most * channels)
-    for first in range(0, len(windows), 65536):
-        rows = windows[first : first + 65536].transpose(0, 2, 1).reshape(-1, most * channels)
-        gram, total = gram + rows.T @ rows, total + rows.sum(axis=0)
-    gram -= np.outer(total, total) / len(windows)
-    for order in range(1, most + 1):
-        power = np.linalg.eigvalsh(gram[: order * channels, : order * channels])
-        if power[0] <= _FLOOR**2 * power[-1] or not spread.all():
-            return order - 1
-    return most
+    covariance = _covariance((series - series.mean(axis=1, keepdims=True)) / spread, most)
+
+    def deficient(order: int) -> bool:
+        power = np.linalg.eigvalsh(covariance[: order * channels, : order * channels])
+        return power[0] <= _FLOOR**2 * max(power[-1], 1)
+
+    return bisect.bisect_left(range(1, most + 1), True, key=deficient)
+
+
+def _covariance(series: Array, lags: int) -> Array:
+    """That of all windows of `lags` samples of `series` (channels, samples), times their number."""
+    channels, count = len(series), series.shape[1] - lags + 1
+    sums = np.empty((lags, channels, lags, channels))
+    sums[0] = np.stack([series[:, :count] @ series[:, lag : lag + count].T for lag in range(lags)], axis=1)
+    sums[:, :, 0] = sums[0].transpose(1, 2, 0)
+    # One sample later, a sum loses its first product and gains one at its end.
+    lost, gained = series[:, : lags - 1].T, series[:, count:].T
+    change = np.multiply.outer(gained, gained) - np.multiply.outer(lost, lost)
+    for lag in range(1, lags):
+        sums[lag, :, 1:] = sums[lag - 1, :, :-1] + change[lag - 1]
+    totals = np.cumsum([series[:, :count].sum(axis=1), *(gained - lost)], axis=0).ravel()
+    return sums.reshape(len(totals), -1) - np.outer(totals, totals) / count

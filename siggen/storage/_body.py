@@ -80,8 +80,9 @@ class Body:
         self._above = {tuple(row) for row in rows[: grid.start]}
         self.new_headings: int | None = None  # the line of any that differ from the first
         self._values = 0
-        sample = [row for row in rows[grid.start :] if not is_comment(row) and self._holds_values(row)]
-        sample = sample[:SEARCHED] + sample[SEARCHED :: 1 + len(sample) // SEARCHED]
+        below = rows[grid.start :]
+        sample = [*below[:SEARCHED], *below[SEARCHED :: 1 + len(below) // SEARCHED]]
+        sample = [row for row in sample if not is_comment(row) and self._holds_values(row)]
         cells = {i: [cell_at(row, i) for row in sample] for i in self.kinds}
         numbers = {i: cells[i] for i, held in self.kinds.items() if held == "number"}
         self.marks = dict.fromkeys(numbers, reading.decimal or ".")

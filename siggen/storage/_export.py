@@ -19,7 +19,7 @@ from siggen.core.signal import Signal
 from siggen.storage._disk import plain
 from siggen.storage._sheet import OWN_COMMENT
 
-ROWS = 100_000  # of text, written at a time
+ROWS = 20_000  # of text, written at a time
 _INTERSAMPLE = {"zoh": "zoh", "linear": "foh", "bandlimited": "bl"}
 
 
@@ -114,8 +114,9 @@ def _lines(block: Array) -> str:
     """The shortest text that reads back as the same numbers, at the speed of a JSON encoder."""
     import msgspec
 
-    text = msgspec.json.encode(block.tolist()).decode()
-    return text[2:-2].replace("],[", "\n").replace("null", "NaN") + "\n"
+    text = np.frombuffer(bytearray(msgspec.json.encode(block.ravel().tolist())), np.uint8)[1:]
+    text[np.flatnonzero(text == ord(","))[block.shape[1] - 1 :: block.shape[1]]] = text[-1] = ord("\n")
+    return text.tobytes().decode().replace("null", "NaN")
 
 
 def _wav(path: Path, export: _Export) -> None:

@@ -5,8 +5,10 @@ The commonest pattern of values in a row marks the table. Headings and settings 
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
+from itertools import islice
 from typing import TypeAlias
 
 from siggen.core.errors import InputError
@@ -46,26 +48,28 @@ def locate(rows: Sequence[Row]) -> Grid:
     rows = rows[:SEARCHED]
     check_width(max(map(len, rows), default=0))
     patterns = [() if is_comment(row) else tuple(map(kind, row)) for row in rows]
-    counts = Counter(pattern for pattern in patterns if any(cell in VALUES for cell in pattern))
+    counts = {p: count for p, count in Counter(patterns).items() if any(cell in VALUES for cell in p)}
     if not counts:
         raise InputError("it holds no table of numbers; check that it is the file you mean.")
     # Lines of prose that hold a number can outnumber the rows of a short table.
     typical = max(counts, key=lambda p: counts[p] * sum(c in VALUES for c in p) / (1 + p.count("text")))
     core = tuple(i for i, cell in enumerate(typical) if cell in VALUES)
     start = _start(rows, patterns, typical, core)
-    body = [pattern for pattern in patterns[start:] if _belongs(pattern, typical, core)]
-    beside = _beside(body, typical)
+    body = {p: count for p, count in Counter(patterns[start:]).items() if _belongs(p, typical, core)}
+    beside = _beside(list(body), typical)
+    first = islice((pattern for pattern in patterns[start:] if pattern in body), 20)
     kinds: dict[int, CellKind] = {}
-    for column in range(max(len(typical), *map(len, body[:20]))):
+    for column in range(max(len(typical), *map(len, first))):
         if column in core or not any(column in block for block in beside):
-            seen = Counter(
-                p[column] for p in body if column < len(p) and p[column] not in ("empty", "missing")
-            )
-            kinds[column] = typical[column] if column in core else _commonest(seen)
+            kinds[column] = typical[column] if column in core else _commonest(body, column)
     return Grid(start, len(typical), kinds, core, beside)
 
 
-def _commonest(seen: Counter[CellKind]) -> CellKind:
+def _commonest(patterns: Mapping[tuple, int], column: int) -> CellKind:
+    seen: Counter[CellKind] = Counter()
+    for pattern, count in patterns.items():
+        if column < len(pattern) and pattern[column] not in ("empty", "missing"):
+            seen[pattern[column]] += count
     return seen.most_common(1)[0][0] if seen else "empty"
 
 
@@ -79,6 +83,7 @@ def _belongs(pattern: Sequence[str], typical: Sequence[str], core: Sequence[int]
 
 
 def _start(rows: Sequence[Row], patterns: Sequence[tuple], typical: tuple, core: Sequence[int]) -> int:
+    @cache
     def full(pattern: tuple) -> bool:
         margin = [pattern[i] for i in range(min(core[0], len(pattern))) if typical[i] == "empty"]
         prose = pattern.count("text") > typical.count("text") + 1

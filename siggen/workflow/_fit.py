@@ -28,17 +28,17 @@ class HeldBack:
     @property
     def fit(self) -> list[float]:
         """The free-run fit in percent, for each output."""
-        return self.to_dict()["fit"]
+        measured = np.vstack([part.data.y[part.start :] for part in self.parts])
+        simulated = np.vstack([part.simulated[part.start :] for part in self.parts])
+        return identify.fit_percent(measured, simulated).tolist()
 
     def to_dict(self) -> dict[str, Any]:
         each = [part.to_dict() for part in self.parts]
         if len(each) == 1:
             return each[0]
-        measured = np.vstack([part.data.y[part.start :] for part in self.parts])
-        simulated = np.vstack([part.simulated[part.start :] for part in self.parts])
         return {
-            "fit": identify.fit_percent(measured, simulated).tolist(),
-            "samples": len(measured),
+            "fit": self.fit,
+            "samples": sum(len(part.data) - part.start for part in self.parts),
             "parts": each,
         }
 

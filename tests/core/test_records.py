@@ -89,3 +89,12 @@ def test_each_sine_excites_two_orders(seed, count):
         axis=1
     )
     assert excitation_order(300 + u[:, None]) == 2 * count
+
+
+@given(st.integers(0, 8), st.integers(1, 3), st.integers(400, 3000), st.integers(0, 99))
+def test_each_sine_excites_two_orders(sines, channels, samples, seed):
+    random = np.random.default_rng(seed)
+    turns = np.linspace(0.2, 3, 24).reshape(8, 3)[:sines, :channels]
+    phases = np.arange(samples)[:, None, None] * turns + random.uniform(0, 6, turns.shape)
+    assert excitation_order(5 + np.sin(phases).sum(axis=1)) == 2 * sines
+    assert excitation_order(random.normal(size=(samples, channels))) == 50

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -45,6 +46,11 @@ def dynamics_of(model: Any, params: Mapping[str, float]) -> tuple[Dynamics, dict
 
     dynamics = Dynamics(respond, model.x0, model.inputs, model.equations.outputs)
     return dynamics, dict(zip(model.names, map(float, theta), strict=True))
+
+
+@lru_cache(maxsize=16)
+def _noise_gain(stencil: stencils.Stencil, positions: tuple[float, ...]) -> float:
+    return stencil.noise_gain(np.array(positions))
 
 
 class SimulatedBench(Bench):
@@ -93,10 +99,10 @@ class SimulatedBench(Bench):
         frames, rig.faults.armed = self._frames_a_sample(signal), True
 
         def noise_gain(ratio: float) -> float:
-            phases = np.arange(8) / 8 * (self.recorder.blur > 0)
+            phases = tuple(np.arange(8) / 8 * (self.recorder.blur > 0))
             if options.recorder == "audio" and rig.card.stream and ratio.is_integer():
-                phases = np.array([rig.card.stream.delay])
-            return stencils.for_output(signal.hold, ratio, self.recorder.blur).noise_gain(phases)
+                phases = (rig.card.stream.delay,)
+            return _noise_gain(stencils.for_output(signal.hold, ratio, self.recorder.blur), phases)
 
         paced = options.recorder == "text"
         plant.noise = lambda rate: options.noise / (1 if paced else noise_gain(round(rate / signal.rate, 2)))

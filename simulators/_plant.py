@@ -51,8 +51,11 @@ class _Drive(NamedTuple):
     after: Array
 
     def at(self, times: Array) -> Array:
+        """`times` must ascend."""
         k = np.floor((times - self.start) * self.rate + _SLACK).astype(np.int64)
-        return np.where((k < len(self.u) * self.cycles)[:, None], self.u[k % len(self.u)], self.after)
+        u = self.u.take(k, axis=0, mode="clip") if self.cycles == 1 else self.u[k % len(self.u)]
+        u[np.searchsorted(k, len(self.u) * self.cycles) :] = self.after
+        return u
 
 
 class Plant:
@@ -161,7 +164,8 @@ class Plant:
         with self._lock:
             owner, u = np.maximum(self._index(times), 0), np.empty((len(times), self.dynamics.inputs))
             for i in range(owner[0], owner[-1] + 1):
-                u[owner == i] = self._drives[i].at(times[owner == i])
+                rows = slice(*np.searchsorted(owner, [i, i + 1]))
+                u[rows] = self._drives[i].at(times[rows])
         return u
 
     def _output(self, u: Array) -> Array:

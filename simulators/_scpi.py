@@ -179,7 +179,8 @@ class ScpiDevice:
         with self._lock:
             if header not in self.heard[-2:]:
                 self.faults.commands += self.faults.armed
-            self.heard = [*self.heard[-2000:], header]
+            self.heard.append(header)
+            del self.heard[:-2000]
             try:
                 for pattern, handler in self._handlers:
                     if found := pattern.fullmatch(header):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ from siggen.core.signal import Signal
 from siggen.core.text import table
 
 _FRAMES = 50_000  # that are fitted, at most
+_STEPS = 30  # at most, of that fit
 _HEADROOM = 2.5  # so that a doubled voltage is measured and not clipped
 
 
@@ -132,23 +133,25 @@ def _compare_waves(
     recording: Recording, column: int, duration: float, sent: Callable[[Array], Array], zero: float
 ) -> Path:
     """Fit ``gain * sent((t - delay) (1 + clock)) + offset`` to the raw frames."""
-    from scipy.optimize import least_squares
-
     channel, every = recording.channels[column], -(-len(recording.codes) // _FRAMES)
     heard = channel.values(recording.codes[::every, column]) - zero
     t = recording.start + np.arange(len(heard)) * every / recording.rate
 
-    def fitted(timing: Array) -> tuple[Any, Array]:
-        design = np.column_stack([sent((t - timing[0]) * (1 + timing[1])) - zero, np.ones_like(t)])
-        line = np.linalg.lstsq(design, heard)[0]
-        return line, heard - design @ line
-
-    match = np.abs(correlation(heard - np.median(heard), sent(t) - sent(t[:1])))
-    start = [np.fft.fftfreq(len(match))[match.argmax()] * len(match) * every / recording.rate, 0.0]
-    timing = least_squares(lambda timing: fitted(timing)[1], start, x_scale=[1e-4 * duration, 1e-4]).x
-    (gain, offset), residual = fitted(timing)
+    wave = sent(t) - zero
+    match = np.abs(correlation(heard - np.median(heard), wave - wave[0]))
+    delay, clock = np.fft.fftfreq(len(match))[match.argmax()] * len(match) * every / recording.rate, 0.0
+    for _ in range(_STEPS):  # of Gauss-Newton: a small error of timing adds the wave's slope to it
+        wave = sent((t - delay) * (1 + clock)) - zero
+        slope = np.gradient(wave, t)
+        design = np.column_stack([wave, np.ones_like(t), -slope * duration, slope * (t - delay)])
+        gain, offset, *errors = np.linalg.lstsq(design, heard)[0]
+        late, fast = np.clip(np.divide(errors, gain or 1), -1e-3, 1e-3)
+        delay, clock = delay + late * duration, clock + fast
+        if max(abs(late), abs(fast)) < 1e-9:
+            break
+    residual = heard - gain * wave - offset
     staircase = 0.5 / recording.rate * (recording.blur == 0)  # each frame is read before its step is made
-    return Path(channel.name, gain, offset, timing[0] - staircase, float(residual.std()), 1e6 * timing[1])
+    return Path(channel.name, gain, offset, delay - staircase, float(residual.std()), 1e6 * clock)
 
 
 def _problems(path: Path, span: float, signal: Signal, recording: Recording) -> list[str]:

@@ -1,7 +1,6 @@
 """Simulated instruments that run in real time, for any client."""
 
 import json
-import os
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ import numpy as np
 
 from siggen.core.checks import Array
 from siggen.core.errors import InputError
+from siggen.core.files import Place
 from siggen.core.limits import Limits
 from siggen.simulators._address import Described, describe
 from siggen.simulators._options import Options
@@ -20,7 +20,7 @@ _HEADING = "# Written by siggen simulate."
 
 
 @contextmanager
-def serve(address: str, port: int = 0, out: str | os.PathLike[str] | None = None) -> Iterator[Rig]:
+def serve(address: str, port: int = 0, out: Place | None = None) -> Iterator[Rig]:
     """Serve the instruments of a ``sim:`` address on loopback or a pty, with their bench file in `out`."""
     plant = describe(address)
     options = Options.of({"timeout": 5.0} | plant.options | {"pace": "real"})

@@ -1,7 +1,6 @@
 """A source, a recorder and a plant between them: the one place where limits and safe levels are enforced."""
 
 import math
-import os
 import sys
 from contextlib import ExitStack, suppress
 from types import TracebackType
@@ -19,6 +18,7 @@ from siggen.bench._setup import Setup
 from siggen.core import progress
 from siggen.core.checks import Array, whole
 from siggen.core.errors import BenchError, InputError, StorageError
+from siggen.core.files import Place
 from siggen.core.run import Run
 from siggen.core.signal import Signal
 from siggen.instruments import Clock, Fault, Host, Request, Source, Waveform
@@ -95,7 +95,7 @@ class Bench:
         low, high = np.array([(w.low, w.high) for w in self.setup.output if w.role == "output"]).T
         return (low, high) if np.isfinite([low, high]).any() else None
 
-    def play(self, signal: Signal, out: str | os.PathLike[str] | None = None, periods: int = 1) -> Run:
+    def play(self, signal: Signal, out: Place | None = None, periods: int = 1) -> Run:
         """Play `signal`, `periods` times without a gap, and return the run. It is stored in the folder `out`.
 
         A signal that is refused raises `InputError` before any of it reaches an instrument. After any other

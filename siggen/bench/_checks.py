@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from siggen.core.checks import Array
-from siggen.core.errors import InputError, LimitError
+from siggen.core.errors import InputError
 from siggen.core.limits import Limits
 from siggen.core.recording import Channel
 from siggen.core.signal import Signal
@@ -22,11 +22,7 @@ def check_design(signal: Signal, periods: int, limits: Limits, rest: Array) -> N
         )
     if signal.channels != len(rest):
         raise InputError(f"The signal has {signal.channels} channels, and the bench has {len(rest)} inputs.")
-    if limits.duration and periods * signal.duration > limits.duration * (1 + 1e-9):
-        lasts = periods * signal.duration
-        raise LimitError(
-            f"The signal lasts {lasts:g} s, above the limit of {limits.duration:g} s; shorten it."
-        )
+    limits.check_duration(periods * signal.duration)
     enough = 2 + math.ceil((limits.window or 0) / signal.duration)  # every joint and window occurs in these
     limits.check(signal.repeated(min(periods, enough)) if periods > 1 else signal, rest)
 

@@ -1,6 +1,5 @@
 """Read a bench file, with one clear error for whatever is wrong in it."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from siggen.bench import _setup
 from siggen.bench._setup import Setup
 from siggen.core.checks import choice
 from siggen.core.errors import InputError
+from siggen.core.files import Place
 from siggen.core.toml import read_toml
 
 _SOURCES = (_setup.Generator, _setup.Audio, _setup.Serial, _setup.Text)
@@ -18,7 +18,7 @@ _RECORDERS = (_setup.Scope, *_SOURCES[1:])
 _WORDS = ("kind", "role", "coupling", "trigger")
 
 
-def read_setup(path: str | os.PathLike[str]) -> Setup:
+def read_setup(path: Place) -> Setup:
     document = read_toml(path, "bench file")
     try:
         return setup_from(document, Path(path).parent)

@@ -8,9 +8,10 @@ from siggen.core.checks import Array
 
 # A direction with less than this share of the strongest one's amplitude counts as not excited.
 _FLOOR = 1e-6
+MOST_ORDER = 50
 
 
-def excitation_order(u: Array, most: int = 50) -> int:
+def excitation_order(u: Array, most: int = MOST_ORDER) -> int:
     """The order of persistent excitation of `u` (samples, channels), up to `most`.
 
     It is the largest n for which n consecutive samples, less their means, have a full-rank covariance:

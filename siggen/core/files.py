@@ -8,6 +8,8 @@ from pathlib import Path
 
 from siggen.core.errors import StorageError
 
+Place = str | os.PathLike[str]
+
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:

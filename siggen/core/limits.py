@@ -90,10 +90,7 @@ class Limits:
     def check(self, signal: Signal, rest: ArrayLike | None = None) -> None:
         """Raise `LimitError` unless the waveform keeps every limit, from the level `rest` and back to it."""
         self._fit(signal.channels)
-        if self.duration is not None and signal.duration > self.duration * (1 + ROUNDING):
-            raise LimitError(
-                f"The signal lasts {signal.duration:g} s, above the limit of {self.duration:g} s; shorten it."
-            )
+        self.check_duration(signal.duration)
         values, shape = signal.values, (1, signal.channels)
         level = None if rest is None else np.broadcast_to(np.asarray(rest, dtype=float), shape)
         least, most = extremes(values, signal.hold)
@@ -112,6 +109,12 @@ class Limits:
             )
             over = "" if self.window is None else f", over {self.window:g} s,"
             self._within(f"has{over} an RMS of", rms, rms, (0 * self.rms, self.rms), "scale it down")
+
+    def check_duration(self, seconds: float) -> None:
+        if self.duration is not None and seconds > self.duration * (1 + ROUNDING):
+            raise LimitError(
+                f"The signal lasts {seconds:g} s, above the limit of {self.duration:g} s; shorten it."
+            )
 
     def _arrays(self) -> list[Array]:
         return [a for a in (self.low, self.high, self.slew, self.rms, *(self.mean or ())) if a is not None]

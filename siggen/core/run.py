@@ -71,6 +71,12 @@ class Run(Drawn):
         return self._parts[name]
 
     @property
+    def simulated_plant(self) -> str | None:
+        """The name of the plant, if the bench was a simulated one."""
+        address = str(self.provenance.get("bench")).partition("?")[0]
+        return address.removeprefix("sim:") if address.startswith("sim:") else None
+
+    @property
     def signal(self) -> Signal:
         """The signal as designed, with its recipe."""
         return self._part("signal")

@@ -5,6 +5,7 @@ from typing import Any
 
 from siggen import design
 from siggen.core import progress
+from siggen.core.excitation import MOST_ORDER
 from siggen.core.signal import Signal
 from siggen.report._subject import MOST_ROWS, NO_DATA, Block, Subject, Table, is_ode, percent, picture
 
@@ -40,7 +41,7 @@ def scorecard(subject: Subject) -> Iterator[Block]:
         ["Length", f"{len(signal):,} samples at {signal.rate:g} Hz: {signal.duration:.4g} s"],
         ["Range", ", ".join(spans)],
         ["Crest factor", ", ".join(f"{crest:.3g}" for crest in card.crest)],
-        ["Persistently exciting of order", f"{card.order}{' or more' * (card.order == 50)}"],
+        ["Persistently exciting of order", f"{card.order}{' or more' * (card.order == MOST_ORDER)}"],
         ["90% of the power", "{:.3g} to {:.3g} Hz".format(*card.band)],
     ]
     if card.relative:

@@ -36,7 +36,7 @@ def verdict(subject: Subject) -> Verdict:
         return Verdict("bad", "The fit did not converge.", False)
     if status == "misfit" or (tests and getattr(fit, "rejected", not tests.uncorrelated)):
         return Verdict("bad", _STOPPED["misfit"], False)
-    if status == "unidentifiable" or not all(map(math.isfinite, fit.std.values())):
+    if status == "unidentifiable" or fit.unidentified:
         return Verdict("bad", _STOPPED["unidentifiable"], False)
     holds = fit.intervals_hold if tests else subject.held
     if holds is None:
@@ -109,7 +109,7 @@ def parameters(subject: Subject) -> Iterator[Block]:
 
 def _truth(subject: Subject) -> dict[str, float]:
     """A simulated plant's parameters, unless other equations with like-named ones were fitted to it."""
-    plant = str(subject.setting("bench")).partition("?")[0].removeprefix("sim:")
+    plant = subject.runs and subject.runs[0].simulated_plant
     return (subject.setting("truth") or {}) if plant == getattr(subject.fit, "equations", None) else {}
 
 

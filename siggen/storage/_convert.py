@@ -1,6 +1,5 @@
 """Write a run, a signal or a user's file in another format."""
 
-import os
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +9,7 @@ from siggen import storage
 from siggen.core.checks import choice
 from siggen.core.data import Data
 from siggen.core.errors import InputError
+from siggen.core.files import Place
 from siggen.core.recording import Recording
 from siggen.core.signal import Signal
 from siggen.storage._export import write_data, write_signal, write_table
@@ -21,8 +21,8 @@ PARTS = ("data", "signal", "played", "recording", "run")
 
 
 def export(
-    source: str | os.PathLike[str],
-    out: str | os.PathLike[str],
+    source: Place,
+    out: Place,
     part: str | None = None,
     salvage: bool = False,
     **options: Any,

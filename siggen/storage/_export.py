@@ -2,7 +2,6 @@
 
 import csv
 import json
-import os
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,7 +13,7 @@ import numpy as np
 from siggen.core.checks import Array, choice
 from siggen.core.data import Data
 from siggen.core.errors import InputError
-from siggen.core.files import replacing
+from siggen.core.files import Place, replacing
 from siggen.core.signal import Signal
 from siggen.storage._disk import plain
 from siggen.storage._sheet import OWN_COMMENT
@@ -40,14 +39,14 @@ class _Export:
         return self.arrays if self.times is None else {"t": self.times[:, None], **self.arrays}
 
 
-def write_signal(signal: Signal, path: str | os.PathLike[str]) -> None:
+def write_signal(signal: Signal, path: Place) -> None:
     """Write CSV, WAV, MAT, NPZ or HDF5. `read_signal` gives back the same samples, rate, hold and recipe."""
     names = ["u"] if signal.channels == 1 else [f"u{i + 1}" for i in range(signal.channels)]
     own = {"hold": signal.hold, "inputs": names, "recipe": signal.recipe}
     write_table(path, {"u": signal.values}, signal.rate, None, own, [(name, "") for name in names])
 
 
-def write_data(data: Data, path: str | os.PathLike[str]) -> None:
+def write_data(data: Data, path: Place) -> None:
     """Write inputs and outputs as CSV, WAV, MAT (ready for ``iddata(y, u, Ts)``), NPZ or HDF5."""
     channels = [(name, data.units.get(name, "")) for name in (*data.inputs, *data.outputs)]
     own = {"hold": data.hold, "inputs": data.inputs, "outputs": data.outputs, "notes": data.notes}
@@ -55,7 +54,7 @@ def write_data(data: Data, path: str | os.PathLike[str]) -> None:
 
 
 def write_table(
-    place: str | os.PathLike[str],
+    place: Place,
     arrays: dict[str, Array],
     rate: float,
     times: Array | None,

@@ -1,7 +1,6 @@
 """A stored analysis: one JSON document of plain values and arrays, in a folder."""
 
 import math
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from siggen.core.errors import InputError, StorageError
+from siggen.core.files import Place
 from siggen.storage import _layout as layout
 from siggen.storage._disk import read_document, write_document
 
@@ -16,16 +16,16 @@ FORMAT = "siggen-fit"
 VERSION = 1
 
 
-def write_fit(folder: str | os.PathLike[str], record: Mapping[str, Any]) -> None:
+def write_fit(folder: Place, record: Mapping[str, Any]) -> None:
     """Store `record`, which holds JSON's types and NumPy arrays, in place of any that the folder has."""
     write_document(_file(folder), FORMAT, VERSION, _encode(record), parents=True)
 
 
-def has_fit(folder: str | os.PathLike[str]) -> bool:
+def has_fit(folder: Place) -> bool:
     return _file(folder).is_file()
 
 
-def read_fit(folder: str | os.PathLike[str]) -> dict[str, Any]:
+def read_fit(folder: Place) -> dict[str, Any]:
     """The record that `write_fit` stored, bit for bit."""
     if not has_fit(folder):
         raise InputError(f"{folder} holds no fit; store one with 'siggen fit --out'.")
@@ -37,7 +37,7 @@ def read_fit(folder: str | os.PathLike[str]) -> dict[str, Any]:
         raise StorageError(f"{_file(folder)} is damaged: {error}.") from None
 
 
-def _file(folder: str | os.PathLike[str]) -> Path:
+def _file(folder: Place) -> Path:
     """A path that ends in .json is the file itself."""
     return Path(folder) if Path(folder).suffix == ".json" else Path(folder, layout.FIT)
 

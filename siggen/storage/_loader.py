@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from siggen.core.checks import Array
 from siggen.core.data import Data
 from siggen.core.errors import InputError, StorageError
+from siggen.core.files import Place
 from siggen.core.recording import Channel, Recording
 from siggen.core.run import Run
 from siggen.core.signal import Signal
@@ -23,7 +23,7 @@ from siggen.storage._stream import StoredStream
 REMEDY = "Restore it from a copy, or save what is intact with 'siggen export --salvage'."
 
 
-def load(folder: str | os.PathLike[str], salvage: bool = False) -> Run:
+def load(folder: Place, salvage: bool = False) -> Run:
     """Open a stored run. No code in the folder is ever executed.
 
     A run that was cut off opens with all that had been written, and `complete` false. A file that fails its
@@ -44,7 +44,7 @@ def load(folder: str | os.PathLike[str], salvage: bool = False) -> Run:
     )
 
 
-def runs_in(folder: str | os.PathLike[str]) -> list[Run]:
+def runs_in(folder: Place) -> list[Run]:
     """The run in `folder`, and those up to two folders below it."""
     headers = [path for depth in range(3) for path in sorted(Path(folder).glob("*/" * depth + layout.HEADER))]
     return [load(path.parent) for path in headers] or [load(folder)]

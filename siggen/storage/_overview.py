@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from siggen import storage
 from siggen.core.errors import StorageError
+from siggen.core.files import Place
 from siggen.core.run import Run
 from siggen.storage._options import READING_OPTIONS
 from siggen.storage._sheet import counted
@@ -17,7 +18,7 @@ class Overview(NamedTuple):
     fields: dict[str, Any]
 
 
-def overview(path: str | os.PathLike[str], **options: Any) -> Overview:
+def overview(path: Place, **options: Any) -> Overview:
     """Describe a run or a file. With the options that choose data, describe what a fit would be given."""
     if options.keys() - {*READING_OPTIONS, "rate"}:
         parts = load_experiments(path, **options)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
@@ -19,7 +18,7 @@ from numpy.typing import ArrayLike
 from siggen.core import __version__
 from siggen.core.data import Data
 from siggen.core.errors import InputError, SiggenError, StorageError
-from siggen.core.files import replacing, writing
+from siggen.core.files import Place, replacing, writing
 from siggen.core.recording import Recording
 from siggen.core.run import Run
 from siggen.core.signal import Signal
@@ -48,7 +47,7 @@ class RunWriter:
 
     def __init__(
         self,
-        folder: str | os.PathLike[str] | None,
+        folder: Place | None,
         signal: Signal,
         provenance: Mapping[str, Any] | None = None,
     ) -> None:
@@ -230,7 +229,7 @@ class RunWriter:
             write_document(folder / layout.HEADER, layout.FORMAT, layout.VERSION, self._header | changes)
 
 
-def save_run(run: Run, folder: str | os.PathLike[str]) -> Run:
+def save_run(run: Run, folder: Place) -> Run:
     """Store `run` in a new or empty folder, and return it as stored."""
     with RunWriter(folder, run.signal, run.provenance) as writer:
         if run.played is not run.signal:
@@ -253,7 +252,7 @@ def save_run(run: Run, folder: str | os.PathLike[str]) -> Run:
         return writer.finish(data, run.complete)
 
 
-def require_free(folder: str | os.PathLike[str]) -> None:
+def require_free(folder: Place) -> None:
     """Raise `InputError` unless `folder` is new or empty."""
     place = Path(folder)
     if place.exists() and (not place.is_dir() or any(place.iterdir())):
@@ -264,7 +263,7 @@ def _taken(folder: Path) -> InputError:
     return InputError(f"{folder} exists already, and a run is never overwritten; name a new folder.")
 
 
-def folder_beside(folder: str | os.PathLike[str], suffix: str) -> Path:
+def folder_beside(folder: Place, suffix: str) -> Path:
     """The first unused one of FOLDER-SUFFIX-1, FOLDER-SUFFIX-2, ..."""
     place = Path(folder) if Path(folder).name not in ("", "..") else Path(folder).resolve()
     names = (place.with_name(f"{place.name}-{suffix}-{number}") for number in itertools.count(1))

@@ -11,24 +11,17 @@ from typing import Any
 
 import numpy as np
 
-from siggen import plots, workflow
+from siggen import plots
 from siggen.core import __version__
 from siggen.core.checks import Array
-from siggen.core.errors import InputError
+from siggen.core.files import Place
 from siggen.core.shown import Printed
 from siggen.core.text import table as text_table
-from siggen.workflow._batch_paths import Place, find_runs, stamp
+from siggen.workflow._batch_model import arrived, portable
+from siggen.workflow._batch_paths import find_runs, stamp
 from siggen.workflow._batch_pool import Workers
-from siggen.workflow._batch_rows import (
-    Row,
-    Task,
-    arrived,
-    as_dicts,
-    by_name,
-    fields_of,
-    portable,
-    tabulate,
-)
+from siggen.workflow._batch_rows import Row, Task, as_dicts, by_name, fields_of, tabulate
+from siggen.workflow._fit import check_share, fit_files
 from siggen.workflow._model import FAMILIES
 
 SMALL = 1 << 20  # bytes of a file whose black-box fit is in no danger of running out of memory
@@ -117,8 +110,7 @@ def fit_each(
     cluster of a Dask `scheduler`, or on any `executor`. A run that cannot be read or fitted fails its own
     row and no other.
     """
-    if not 0 <= validate < 1:
-        raise InputError(f"validate is {validate}; give a share from 0 to below 1, such as 0.3.")
+    check_share(validate)
     runs = find_runs(paths)
     sent, identity = portable(model)
     if reading.get("input_file"):
@@ -149,7 +141,7 @@ def _fitter(model: Any, options: Mapping[str, Any]) -> Callable[[Any], dict[str,
 
 def _fit_one(model: Any, options: Mapping[str, Any], task: tuple[str, str | None]) -> dict[str, Any]:
     path, home = task
-    analysis = workflow.fit_files([path], model, **options)
+    analysis = fit_files([path], model, **options)
     if home:
         analysis.save(home)
     return fields_of(analysis.fit) | {"fit": analysis.validation.fit if analysis.validation else []}

@@ -8,9 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from siggen.core.errors import InputError
+from siggen.core.files import Place
 from siggen.storage import _layout as layout
-
-Place = str | os.PathLike[str]
 
 _NO_DATA = {
     ".png",

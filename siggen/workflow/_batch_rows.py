@@ -3,8 +3,7 @@
 import csv
 import hashlib
 import json
-import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -12,17 +11,12 @@ from typing import Any, NamedTuple, Unpack
 
 import numpy as np
 
-from siggen import identify, models
 from siggen.core import progress
-from siggen.core.checks import choice
 from siggen.core.errors import InputError
-from siggen.core.files import replacing, writing
+from siggen.core.files import Place, replacing, writing
 from siggen.storage import as_text
-from siggen.workflow._batch_paths import Place, journal_of
+from siggen.workflow._batch_paths import journal_of
 from siggen.workflow._batch_pool import Failure, Job, Workers, spread
-from siggen.workflow._fits import equations_hash
-from siggen.workflow._model import FAMILIES, resolve_model
-from siggen.workflow._options import keywords
 
 
 @dataclass(frozen=True)
@@ -57,36 +51,9 @@ class Task(NamedTuple):
 
 def fields_of(fit: Any) -> dict[str, Any]:
     """The fields of a `Row` that follow from a fit."""
-    sound = fit.intervals_hold and all(map(math.isfinite, fit.std.values()))
+    sound = fit.intervals_hold and not fit.unidentified
     found = {"status": "ok" if sound else "check", "model": fit.label, "samples": int(fit.samples)}
     return found | {"params": fit.params, "std": fit.std, "reach": fit.reach(), "notes": list(fit.notes)}
-
-
-def portable(model: Any) -> tuple[Any, Any]:
-    """`model` as a worker in any folder finds it, and a value that changes with its equations or ranges."""
-    sent = model
-    if isinstance(model, str):
-        if model in FAMILIES or ".py" not in model:  # a name is not resolved here, which would load JAX
-            return model, model
-        sent, model = str(Path(model).absolute()), resolve_model(model)
-    elif not isinstance(model, models.Model):
-        raise InputError(f"The model is a {type(model).__name__}; give an ODE, or the name of one.")
-    prior = model.prior
-    typical = dict(zip(model.names, prior.centre, strict=True))
-    return sent, [repr(model), equations_hash(model, typical), prior.low, prior.centre, prior.high]
-
-
-def arrived(model: Any, settings: Mapping[str, Any]) -> Any:
-    """In a worker, the model that was sent, once it is clear that its fit takes the `settings`."""
-    model = resolve_model(model) if isinstance(model, str) else model
-    function = getattr(identify, model) if isinstance(model, str) else identify.ode
-    for name in settings:
-        choice(
-            name,
-            f"option of {function.__name__}",
-            [k for k in keywords(function) if k not in ("data", "model")],
-        )
-    return model
 
 
 def tabulate(

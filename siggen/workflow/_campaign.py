@@ -1,7 +1,6 @@
 """Say the precision, get the model."""
 
 import math
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 from siggen import plots, workflow
 from siggen.core.checks import choice, positive, whole
 from siggen.core.errors import InputError
+from siggen.core.files import Place
 from siggen.core.run import Run
 from siggen.core.shown import Printed
 from siggen.core.text import table
@@ -20,8 +20,6 @@ from siggen.workflow._model import resolve_model
 from siggen.workflow._plan import Plan
 from siggen.workflow._run import against_truth
 from siggen.workflow._strategy import Brief, Strategy
-
-Place = str | os.PathLike[str]
 
 _FROM_DESIGN = (
     "samples",

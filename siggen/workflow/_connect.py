@@ -6,12 +6,13 @@ import os
 from typing import TYPE_CHECKING, cast
 
 from siggen.core.errors import InputError
+from siggen.core.files import Place
 
 if TYPE_CHECKING:
     from siggen.bench import Bench, CableCheck
 
 
-def connect(bench: str | os.PathLike[str]) -> Bench:
+def connect(bench: Place) -> Bench:
     """Open a bench file, a simulated ``sim:PLANT?option=value&...``, or a recorded ``replay:RUN``.
 
     Use it as a context manager, which leaves the output safe and releases the instruments.
@@ -35,7 +36,7 @@ def connect(bench: str | os.PathLike[str]) -> Bench:
     return Bench(read_setup(name), name)
 
 
-def check(bench: str | os.PathLike[str]) -> CableCheck:
+def check(bench: Place) -> CableCheck:
     """Measure gain, offset, delay, noise and clock error of a bench with a cable in place of the plant."""
     from siggen.bench import check_cable
 

@@ -12,11 +12,10 @@ from siggen import identify, storage, workflow
 from siggen.core import progress
 from siggen.core.data import Data
 from siggen.core.errors import InputError
+from siggen.core.files import Place
 from siggen.core.shown import Printed
 from siggen.workflow._model import resolve_model
 from siggen.workflow._options import call
-
-Place = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -101,6 +100,13 @@ def fit_data(data: Sequence[Data], model: Any, settings: Mapping[str, Any]) -> A
     return call(identify.ode, {"data": list(data), "model": model}, settings)
 
 
+def check_share(validate: float) -> None:
+    if not 0 <= validate < 1:
+        raise InputError(
+            f"validate is {validate}; give the share to hold back, from 0 to below 1, such as 0.3."
+        )
+
+
 def fit_files(
     paths: Sequence[Place],
     model: Any = "auto",
@@ -115,10 +121,7 @@ def fit_files(
     is scored; the parameters are then fitted again on everything. With `against`, a run's folder relative to
     the first path, that run is the validation instead. `settings` go to the family's function.
     """
-    if not 0 <= validate < 1:
-        raise InputError(
-            f"validate is {validate}; give the share to hold back, from 0 to below 1, such as 0.3."
-        )
+    check_share(validate)
     settings = dict(settings or {})
     options = {"paths": list(map(str, paths)), "model": model if isinstance(model, str) else model.name}
     options |= {

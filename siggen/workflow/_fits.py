@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,8 +11,7 @@ import numpy as np
 
 from siggen import identify, models, storage, workflow
 from siggen.core.errors import ModelError
-
-Place = str | os.PathLike[str]
+from siggen.core.files import Place
 
 
 def save_fit(

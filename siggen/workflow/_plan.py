@@ -1,6 +1,5 @@
 """The experiment file: bench, model, design and fit in one place, for `run` and `campaign`."""
 
-import os
 from dataclasses import dataclass, field, fields, replace
 from importlib.resources import files
 from pathlib import Path
@@ -8,11 +7,10 @@ from typing import Any
 
 from siggen.core.checks import choice
 from siggen.core.errors import InputError
+from siggen.core.files import Place
 from siggen.core.toml import read_toml
 from siggen.workflow._design import design_keys
 from siggen.workflow._model import resolve_model
-
-Place = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """A bench that answers with stored runs, so that a script runs unchanged without the rig."""
 
 import math
-import os
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +9,7 @@ import numpy as np
 from siggen import storage
 from siggen.core.checks import whole
 from siggen.core.errors import BenchError, InputError
+from siggen.core.files import Place
 from siggen.core.limits import Limits
 from siggen.core.run import Run
 from siggen.core.signal import Signal
@@ -28,7 +28,7 @@ class RecordedBench:
     clock = Clock()
     pause = math.inf
 
-    def __init__(self, folder: str | os.PathLike[str]) -> None:
+    def __init__(self, folder: Place) -> None:
         self.name, self.closed = f"replay:{folder}", False
         runs = storage.runs_in(folder)
         self._waiting = sorted(runs, key=lambda run: run.provenance.get("started", ""))
@@ -37,7 +37,7 @@ class RecordedBench:
         values = self._waiting[0].signal.values
         self.limits = Limits(**facts["limits"]) if "limits" in facts else None
         self.rest = np.array(facts.get("rest", np.zeros(values.shape[1])), float)
-        self.truth, self._recorded_on = facts.get("truth"), facts.get("bench", "")
+        self.truth, self._plant = facts.get("truth"), self._waiting[0].simulated_plant or ""
         self.operating_point = None if facts.get("operating_point") is None else self.rest
         low, high = facts.get("band") or (0.0, None)
         self.band = (low, math.inf if high is None else high)
@@ -54,8 +54,8 @@ class RecordedBench:
         """The built-in plant that was simulated, if it was one."""
         from siggen import models
 
-        plant = self._recorded_on.partition("?")[0].removeprefix("sim:")
-        return models.plant(plant).model if self.truth is not None and plant in models.PLANTS else None
+        known = self.truth is not None and self._plant in models.PLANTS
+        return models.plant(self._plant).model if known else None
 
     def __repr__(self) -> str:
         return f"Bench({self.name!r}, {'closed' if self.closed else 'open'})"
@@ -72,7 +72,7 @@ class RecordedBench:
     def reset(self) -> None:
         """A recording never stays tripped."""
 
-    def play(self, signal: Signal, out: str | os.PathLike[str] | None = None, periods: int = 1) -> Run:
+    def play(self, signal: Signal, out: Place | None = None, periods: int = 1) -> Run:
         """The run that `signal` made, copied to `out`. A run that was cut off raises `BenchError` again."""
         if self.closed:
             raise InputError(f"The bench {self.name} is closed; connect again.")

@@ -12,14 +12,13 @@ import numpy as np
 
 from siggen import storage, workflow
 from siggen.core.errors import InputError, StorageError
+from siggen.core.files import Place
 from siggen.core.shown import Printed
 from siggen.core.signal import Signal
 from siggen.workflow._change import Change, compare_responses
 from siggen.workflow._fit import Analysis, fit_files
 from siggen.workflow._fits import stored_model
 from siggen.workflow._model import FAMILIES
-
-Place = str | os.PathLike[str]
 
 # Another processor or release may move an estimate by this share of its standard error, and no further.
 ROUNDING = 1e-3

@@ -13,9 +13,9 @@ from siggen import report as pages
 from siggen.core.checks import choice
 from siggen.core.data import Data
 from siggen.core.errors import FitError, InputError, ModelError, StorageError
-from siggen.core.files import replacing
+from siggen.core.files import Place, replacing
 from siggen.core.run import Run
-from siggen.workflow._batch_paths import Place, find_runs
+from siggen.workflow._batch_paths import find_runs
 from siggen.workflow._fit import Analysis, fit_files
 from siggen.workflow._fits import stored_model
 from siggen.workflow._ledger import HEADER as CAMPAIGN

@@ -14,12 +14,13 @@ from siggen.core import __version__
 from siggen.core.checks import Array, choice, columns, whole
 from siggen.core.data import Data
 from siggen.core.errors import InputError
+from siggen.core.files import Place
 from siggen.core.signal import Signal
 from siggen.core.text import table as text_table
 from siggen.workflow._batch import Batch
-from siggen.workflow._batch_paths import Place
+from siggen.workflow._batch_model import arrived, portable
 from siggen.workflow._batch_pool import Workers
-from siggen.workflow._batch_rows import Task, arrived, by_name, fields_of, portable, tabulate
+from siggen.workflow._batch_rows import Task, by_name, fields_of, tabulate
 from siggen.workflow._fit import fit_data
 
 MOST_TRIALS = 1_000_000

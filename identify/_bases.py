@@ -2,16 +2,13 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property
 from itertools import combinations_with_replacement
-from typing import Any
 
 import numpy as np
 
 from siggen.core.checks import Array
-from siggen.core.errors import ModelError
 
 FARTHEST = 1e8  # the middle of a regressor over its half span, to the power of the degree
 
@@ -234,52 +231,6 @@ class Bumps(Sized):
         _, centres, widths = np.split(theta[1:].reshape(-1, 1 + 2 * x.shape[1]), [1, 1 + x.shape[1]], axis=1)
         away = (x[:, None] - centres) / widths
         return np.exp(-0.5 * (away**2).sum(axis=2)), away, widths
-
-
-@dataclass(frozen=True)
-class Formula(Family):
-    """The user's `f(x, theta)` in jax.numpy. It is given x as the user gave it: (points,) if `flat`."""
-
-    f: Callable[[Any, Any], Any]
-    given: tuple[str, ...]
-    flat: bool
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        return self.given
-
-    def values(self, x: Array, theta: Array) -> Array:
-        return self._call(0, x, theta)
-
-    def slopes(self, x: Array, theta: Array) -> Array:
-        return self._call(1, x, theta)
-
-    def _call(self, derivative: int, x: Array, theta: Array) -> Array:
-        try:
-            result = _compiled(self.f)[derivative](x[:, 0] if self.flat else x, theta)
-        except (TypeError, IndexError, ValueError) as error:
-            reason = str(error).splitlines()[0]
-            raise ModelError(
-                f"f(x, theta) failed; write it with jax.numpy, for all points at once. {reason}"
-            ) from error
-        if result.size != math.prod((len(x), *theta.shape[:derivative])):
-            raise ModelError(
-                f"f(x, theta) has shape {result.shape} for {len(x)} points; return one value a point."
-            )
-        return result.reshape(len(x), *theta.shape[:derivative])
-
-
-@lru_cache(maxsize=64)
-def _compiled(f: Callable[[Any, Any], Any]) -> list[Callable[[Array, Array], Array]]:
-    import jax
-
-    from siggen.models._jax import float64
-
-    def wrap(function: Any) -> Callable[[Array, Array], Array]:
-        compiled = jax.jit(function)
-        return float64(lambda x, theta: np.asarray(compiled(x, theta), dtype=float))
-
-    return [wrap(f), wrap(jax.jacfwd(f, argnums=1))]
 
 
 def _solve(columns: Array, y: Array) -> Array:

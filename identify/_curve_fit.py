@@ -15,6 +15,7 @@ from siggen.core.checks import Array, choice, columns
 from siggen.core.errors import InputError
 from siggen.identify import _bases
 from siggen.identify._fit import Band, Fit
+from siggen.identify._formula import Formula
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -91,7 +92,7 @@ class CurveFit(Fit):
         return picture(self, self.x, self.y, self.label, path)
 
     def to_record(self) -> dict[str, Any]:
-        if isinstance(self.model, _bases.Formula):
+        if isinstance(self.model, Formula):
             structure: dict[str, Any] = {"flat": self.model.flat}
         else:
             structure = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self.model).items()}  # type: ignore[call-overload]
@@ -104,7 +105,7 @@ class CurveFit(Fit):
             structure.pop("kind"), "curve", ("Powers", "Rational", "Fourier", "Pulses", "Bumps", "Formula")
         )
         if kind == "Formula":
-            structure |= {"f": model or _absent, "given": values["names"]}
+            return cls(model=Formula(model or _absent, values["names"], bool(structure["flat"])), **values)
         return cls(model=getattr(_bases, kind)(**structure), **values)
 
 

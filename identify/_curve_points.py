@@ -11,18 +11,20 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from siggen.core.checks import Array, choice, whole
-from siggen.core.errors import FitError, InputError
+from siggen.core.errors import FitError, InputError, SiggenError
 from siggen.identify._bases import Family, Sized
 from siggen.identify._criterion import FOLDS, Strength, checked
 from siggen.identify._curve_fit import CurveFit, points
 from siggen.identify._descent import Quadratic
 from siggen.identify._estimate import Criterion, Estimate, regress, solve
 from siggen.identify._fit import findings
+from siggen.identify._formula import Formula
 from siggen.identify._losses import LossName, Minimax, resolve
 from siggen.identify._rows import compress
 
 MOST_NUMBERS = 2 * 10**8  # points times parameters
 MOST_TRIED = 400  # parameters of a size that is tried
+THINNED = 2000  # points on which the fit of the user's function to ten times as many is started
 SMOOTH = 12  # steps: a search that took no more went straight to its minimum, and needs no second opinion
 BEYOND = (
     "The standard errors are those of least squares: too wide for bounded noise, too narrow for any other."
@@ -152,6 +154,9 @@ class Points:
             errors = y - family.values(x, theta)
             return np.where(np.isnan(errors) & seen, np.inf, errors)
 
+        def search(start: Array, scale: Array | None = None) -> Estimate:
+            return solve(residuals, lambda at: family.slopes(x, at), start, criterion, scale=scale, **how)
+
         tries: list[tuple[Array, Array | None]]
         if near is not None:
             tries = [(near, None)]
@@ -160,14 +165,19 @@ class Points:
         else:
             tries = [(start, None) for start in family.starts(x[seen], y[seen])]
         how |= {"bounds": self.bounds, "tolerance": 1e-14, "stall": 1e-2 / len(y) * (not final)}
+        by_differences = isinstance(family, Formula) and not family.traced
+        if by_differences:
+            how["rank"] = 1e-8  # above their error, so that a spare parameter shows as one
         if final and self.start is not None:
             how |= {"tolerance": 1e-20, "iterations": 3000}
+            if len(y) > 10 * THINNED:  # a hundredth of a standard error is then many digits
+                how["tolerance"] = 1e-4 / len(y)
+                if by_differences and (hasty := self._from_some(family, search)):  # JAX would compile twice
+                    return hasty
         found, failure = [], FitError()
         for start, scale in tries:
             try:
-                found.append(
-                    solve(residuals, lambda at: family.slopes(x, at), start, criterion, scale=scale, **how)
-                )
+                found.append(search(start, scale))
             except FitError as error:
                 failure = error
             else:
@@ -177,6 +187,19 @@ class Points:
             raise failure
         least = min(one.cost for one in found)
         return next(one for one in found if one.cost <= least + 1e-9 * abs(least) + 1e-28 * np.nanmean(y**2))
+
+    def _from_some(self, family: Family, search: Callable[[Array], Estimate]) -> Estimate | None:
+        """The minimum, started from that on a few of the points; None unless the two clearly agree."""
+        # No period in x lines up with the golden ratio.
+        rows = np.sort((np.arange(THINNED) * (5**0.5 - 1) / 2 % 1 * len(self.y)).astype(int))
+        with suppress(SiggenError):
+            some = Points(self.x[rows], self.y[rows], {}, self.start, self.bounds)
+            rough = some._estimate(family, some.y, 0.0)
+            if rough.converged and rough.weakest > 1e-3:
+                found = search(rough.theta)
+                if ((found.theta - rough.theta) ** 2 < 25 * rough.covariance.diagonal()).all():
+                    return found
+        return None
 
     def _slopes(self, family: Family) -> Array:
         """The regressors of a linear family."""

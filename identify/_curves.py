@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from siggen.core.checks import columns, whole
 from siggen.core.errors import InputError
-from siggen.identify._bases import Bumps, Formula, Fourier, Powers, Pulses, Rational
+from siggen.identify._bases import Bumps, Fourier, Powers, Pulses, Rational
 from siggen.identify._curve_fit import CurveFit
 from siggen.identify._curve_points import CurveOptions, Points
+from siggen.identify._formula import Formula
 
 
 def curve(
@@ -22,14 +23,13 @@ def curve(
     bounds: tuple[ArrayLike, ArrayLike] = (-np.inf, np.inf),
     **options: Unpack[CurveOptions],
 ) -> CurveFit:
-    """Fit y = f(x, theta) + noise from `start`. `f` is written in jax.numpy, for all points at once.
+    """Fit y = f(x, theta) + noise from `start`. `f` takes all points at once, in NumPy or jax.numpy.
 
     `x` has shape (points,) or (points, regressors). The parameters are named ``theta1``, ``theta2``, …, or by
     the keys of `start`; `theta` is a vector either way. `bounds` is (low, high), each a number or a vector.
 
-    >>> import jax.numpy as jnp
     >>> t = np.arange(5.0)
-    >>> fit = curve(t, 3 * np.exp(-t / 2), lambda t, p: p[0] * jnp.exp(-t / p[1]), {"size": 1, "tau": 1})
+    >>> fit = curve(t, 3 * np.exp(-t / 2), lambda t, p: p[0] * np.exp(-t / p[1]), {"size": 1, "tau": 1})
     >>> round(fit.params["tau"], 9)
     2.0
     """
@@ -43,7 +43,9 @@ def curve(
             f"bounds is {bounds!r}; give (low, high) with low below high, for {len(first)} parameters."
         )
     problem = Points(x, y, options, first, (low, high))
-    return problem.result("curve", Formula(f, names, np.ndim(x) == 1), {})
+    formula = Formula(f, names, np.ndim(x) == 1)
+    formula.values(problem.x, first.clip(low, high))  # which checks f, and finds out whether JAX traces it
+    return problem.result("curve", formula, {})
 
 
 def polynomial(

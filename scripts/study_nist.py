@@ -12,13 +12,21 @@ from pathlib import Path
 
 import jax.numpy as jnp
 import numpy as np
-from jax.numpy import arctan, cos, exp, pi, sin
+from numpy import pi
 
 from siggen import identify
 
 
+def either(name):
+    """NumPy's function for its own arrays, and JAX's for any other."""
+    return lambda first, *rest: getattr(np if isinstance(first, np.ndarray) else jnp, name)(first, *rest)
+
+
+arctan, cos, exp, polyval, sin = map(either, ("arctan", "cos", "exp", "polyval", "sin"))
+
+
 def cubics(x, b):
-    return jnp.polyval(b[3::-1], x) / (1 + x * jnp.polyval(b[:3:-1], x))
+    return polyval(b[3::-1], x) / (1 + x * polyval(b[:3:-1], x))
 
 
 def saturation(x, b):
@@ -86,7 +94,7 @@ def digits(found, certified):
 
 
 def check(folder, name):
-    """The digits of the estimates and of their standard errors, from each start."""
+    """The digits of the estimates and of their standard errors, from each start, in JAX and then in NumPy."""
     file = f"nist_{'linear' if name in LINEAR else 'nonlinear'}/{name}.dat"
     certified = json.loads((folder / "expected.json").read_text(encoding="utf-8"))[file]
     table = np.loadtxt(folder / file, skiprows=60)
@@ -96,7 +104,8 @@ def check(folder, name):
     elif name in LINEAR:
         fits = [identify.curve(x, y, lambda x, b: b[0] * x, [1.0])]
     else:
-        fits = [identify.curve(x, y, NONLINEAR[name], certified[start]) for start in ("start1", "start2")]
+        forms = NONLINEAR[name], lambda x, b: NONLINEAR[name](np.asarray(x), np.asarray(b))
+        fits = [identify.curve(x, y, f, certified[start]) for f in forms for start in ("start1", "start2")]
     return [
         (digits(fit.params, certified["certified"]), digits(fit.std, certified["certified_sd"]))
         for fit in fits

@@ -1,6 +1,7 @@
 """Curves through noisy points of 2 exp(−x) cos 3x. An answer is right within 0.05 at four places."""
 
 from functools import partial
+from importlib import import_module
 
 import numpy as np
 
@@ -27,12 +28,10 @@ def siggen(family, size):
     return lambda: getattr(identify, family)(x, y)(PLACES)
 
 
-def siggen_curve(size):
-    import jax.numpy as jnp
-
+def siggen_curve(library, size):
     from siggen import identify
 
-    (x, y), f = points(size), partial(ringing, xp=jnp)
+    (x, y), f = points(size), partial(ringing, xp=import_module(library))
     return lambda: ringing(PLACES, identify.curve(x, y, f, START).theta)
 
 
@@ -95,7 +94,8 @@ def job(name, python, **rivals):
 
 
 JOBS = [
-    job("curve", siggen_curve, baselines={"SciPy": scipy_curve}),
+    job("curve", partial(siggen_curve, "jax.numpy"), baselines={"SciPy": scipy_curve}),
+    job("curve in NumPy", partial(siggen_curve, "numpy"), baselines={"SciPy": scipy_curve}),
     job("polynomial", partial(siggen, "polynomial"), peers={"statsmodels": statsmodels_polynomial}),
     job("kernel", partial(siggen, "kernel"), peers={"statsmodels": statsmodels_kernel}),
     job("neighbours", partial(siggen, "neighbours"), baselines={"SciPy": scipy_neighbours}),

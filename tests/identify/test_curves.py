@@ -1,7 +1,11 @@
 """Curves: the families, the criteria, the choice of size, and NIST's certified problems."""
 
 import json
+import math
+import subprocess
+import sys
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -10,6 +14,7 @@ from hypothesis import strategies as st
 from scipy import optimize, stats
 
 from siggen import SiggenError, identify
+from siggen.identify._formula import differences
 
 X = np.linspace(-2, 2, 200)
 POWERS = np.vander(X, 3, increasing=True)
@@ -31,6 +36,68 @@ def test_nist_problems_agree_with_their_certified_values(script, shared_data):
             assert errors >= 4 or name == "Lanczos1", name
     for name in study.LINEAR:
         assert min(study.check(shared_data, name)[0]) >= 7, name
+
+
+def test_a_function_in_numpy_needs_no_jax_and_one_that_imports_it_gets_float64():
+    code = """
+import sys, numpy as np
+from siggen import identify
+x = np.linspace(0, 4, 50)
+y = 3 * np.exp(-x / 2)
+assert abs(identify.curve(x, y, lambda x, p: p[0] * np.exp(-x / p[1]), [1, 1]).theta[1] - 2) < 1e-12
+assert "jax" not in sys.modules
+def late(x, p):
+    import jax.numpy as jnp
+    return p[0] * jnp.exp(-x / p[1])
+assert abs(identify.curve(x, y, late, [1, 1]).theta[1] - 2) < 1e-12
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@given(st.floats(-6, 6), st.floats(-6, 6), st.sampled_from([0, 1, 1e3, 1e9]), st.sampled_from([0, 1, 1e3]))
+def test_differences_find_their_step_at_any_scale(height, width, away, level):
+    height, width = 10**height, 10**width
+    theta, x = np.array([height, away * width, width, level * height]), (away + X) * width
+    found = differences(lambda x, p: p[3] + p[0] * np.exp(-(((x - p[1]) / p[2]) ** 2)), x, theta)
+    z = (x - theta[1]) / width
+    exact = np.column_stack([np.exp(-(z**2)) * factor for factor in (1, 2 * z, 2 * z**2)] + [np.ones(200)])
+    assert found * [1, width / height, width / height, 1] == pytest.approx(exact, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("f", "start", "truth"),
+    [
+        (lambda x, p: p[0] * np.abs(x - p[1]), [1, 0], [2, 0.505]),
+        (lambda x, p: np.sqrt(p[0]) * x + p[1], [0, 0], [4, 1]),
+        (lambda x, p: np.interp(x, [-2, 0, 2], p), [0, 0, 0], [1, -1, 3]),
+        (lambda x, p: jnp.exp(p[0] * x) if p[0] > 0 else x, [0.2], [0.7]),
+    ],
+    ids=["a kink", "the edge of the domain", "a library routine", "a branch"],
+)
+def test_functions_that_jax_cannot_trace(f, start, truth):
+    with jax.enable_x64(True):
+        y = np.asarray(f(X, np.array(truth, float)))
+    assert identify.curve(X, y, f, start).theta == pytest.approx(truth, rel=1e-9)
+
+
+def test_differences_show_a_spare_parameter():
+    fit = identify.curve(
+        X, noisy(2 * np.exp(X) + 1), lambda x, p: p[0] * np.exp(x + p[1]) + p[2], [1, 0.3, 0]
+    )
+    assert fit.unidentified == ("theta1", "theta2")
+
+
+@pytest.mark.parametrize("width", [0.3, 5e-4])
+def test_many_points_give_scipys_minimum_even_if_few_of_them_show_the_peak(width):
+    def peak(x, p):
+        return p[0] * np.exp(-np.square((x - p[1]) / p[2]))
+
+    x, start = np.linspace(0, 4, 30_000), [1.5, 1 + width / 3, 1.3 * width]
+    y = noisy(peak(x, [2, 1, width]))
+    theta, covariance = optimize.curve_fit(lambda x, *p: peak(x, p), x, y, start)
+    fit, std = identify.curve(x, y, peak, start), np.sqrt(covariance.diagonal())
+    assert np.abs((fit.theta - theta) / std).max() < 0.02
+    assert list(fit.std.values()) == pytest.approx(std, rel=0.01)
 
 
 def test_filips_digits_do_not_depend_on_the_order_of_its_rows(script, shared_data):
@@ -218,7 +285,7 @@ def test_the_picture_of_model_size_shows_the_overfit(script):
         (lambda: identify.polynomial(X, X, validation=(POWERS, X)), "regressors"),
         (lambda: identify.polynomial(X, X, 1)(POWERS), "3 columns"),
         (lambda: identify.fourier(X, X, period=0), "period is 0"),
-        (lambda: identify.curve(X, X, lambda x, p: np.exp(p[0] * x), [1]), "jax.numpy"),
+        (lambda: identify.curve(X, X, lambda x, p: math.exp(p[0] * x), [1]), "all points at once"),
         (lambda: identify.curve(X, X, lambda x, p: p, [1, 2]), "one value a point"),
         (lambda: identify.curve(X, X, lambda x, p: jnp.log(p[0] * x), [1]), "not finite"),
         (lambda: identify.curve(X, X, decay, [1, 1], bounds=(1, 0)), "bounds is"),

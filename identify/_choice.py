@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from siggen.core.checks import Array
 from siggen.identify._estimate import Estimate
@@ -41,10 +42,12 @@ def best_free_run(fits: Sequence[LinearFit], records: Records) -> int:
     turns = np.sum(np.diff(least, axis=0) ** 2, axis=0) / (np.sum(least**2, axis=0) + 1e-300)
     independent = len(least) * float(np.clip(turns / (4 - turns.clip(max=2)), 10 / len(least), 1).mean())
     useless = first.white and losses.min() > np.log(0.95 * spread).mean()
-    if useless or losses[0] - losses.min() < max(WORTH, 3 / independent):
+    margin, sizes = max(WORTH, 3 / independent), np.array([fit.dimension for fit in fits])
+    if not useless and losses[0] - losses.min() >= margin and first.white and first.intervals_hold:
+        losses += (sizes - sizes[0]).clip(0) / independent  # nothing speaks against it: Akaike's price
+    if useless or losses[0] - losses.min() < margin:
         return 0
-    good = losses <= losses.min() + WORTH / 2
-    return int(np.where(good, [fit.dimension for fit in fits], np.inf).argmin())
+    return int(np.where(losses <= losses.min() + WORTH / 2, sizes, np.inf).argmin())
 
 
 def settled(found: Sequence[Estimate]) -> bool:
@@ -62,8 +65,16 @@ def price(samples: int) -> float:
     return math.log(samples) - 1
 
 
-def prefers(new: Estimate, old: Estimate, extra: float, y: Array) -> bool:
-    """Whether `new` is worth its `extra` parameters more than `old`.
+def notches(roots: ArrayLike, samples: int) -> float:
+    """The fall of χ² that the `roots` of C may owe to chance: the exact likelihood's term for their states.
+
+    With its initial state fitted, a root near the unit circle takes a sine out of any noise.
+    """
+    return -float(np.log(np.maximum(1 - np.abs(roots) ** 2, 1 / samples)).sum())
+
+
+def prefers(new: Estimate, old: Estimate, extra: float, y: Array, luck: float = 0.0) -> bool:
+    """Whether `new` is worth its `extra` parameters more than `old`, if it gains `luck` in χ² for nothing.
 
     Coloured residuals make each parameter dearer, by the factor that they add to its variance. The
     initial states of many experiments gain nothing on average, but may by chance.
@@ -73,4 +84,4 @@ def prefers(new: Estimate, old: Estimate, extra: float, y: Array) -> bool:
     inflation = max((new if gain > 0 else old).inflation, 1.0)
     states = new.dimension - old.dimension - 2 * extra  # beyond those of one experiment
     chance = math.copysign(math.sqrt(32 * abs(states)), states) * (states * extra > 0)
-    return gain > inflation * (extra * price(new.samples) + chance)
+    return gain - luck > inflation * (extra * price(new.samples) + chance)

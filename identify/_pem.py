@@ -12,14 +12,14 @@ from siggen.core import progress
 from siggen.core.checks import Array
 from siggen.core.errors import FitError
 from siggen.identify._arx import best_predictor
-from siggen.identify._choice import best_free_run, prefers, price, settled
+from siggen.identify._choice import best_free_run, notches, prefers, price, settled
 from siggen.identify._dynamic import Experiments
 from siggen.identify._equation import HASTY, ITERATIONS, UNSTABLE, Equation
 from siggen.identify._estimate import Estimate
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._setting import BORROWED, Options, Order, Setting, Table
 from siggen.identify._starts import from_free_run, from_neighbour, from_survey
-from siggen.models._polynomial import Orders
+from siggen.models._polynomial import Orders, monic
 
 HIGHEST = 12  # order that is tried
 SLOW = 5  # samples after which a slow output is still like itself
@@ -215,9 +215,14 @@ class _Search:
         except FitError:
             return False
         self.tried[orders] = new
-        better = prefers(new, old, extra, self.setting.records.y[self.output])
+        luck = self._luck(orders) - self._luck(self.best)
+        better = prefers(new, old, extra, self.setting.records.y[self.output], luck)
         self.best = orders if better else self.best
         return better
+
+    def _luck(self, orders: Orders) -> float:
+        found = self.tried[orders]
+        return notches(np.roots(monic(orders.split(found.theta).c)), found.samples)
 
     def _beside(self, orders: Orders, extra: float) -> Estimate:
         """A neighbour of the best, from the better of two starts, for as long as it may yet win."""
@@ -227,7 +232,9 @@ class _Search:
         cost, theta = min(map(equation.complete, starts), key=lambda pair: pair[0])
         if not math.isfinite(cost):
             raise FitError(UNSTABLE)
-        gain = extra * price(old.samples) * (max(old.inflation, 1) if extra < 0 else 1)
+        gain = extra * price(old.samples) * (max(old.inflation, 1) if extra < 0 else 1) - self._luck(
+            self.best
+        )
         coloured, goal = not (orders.nc or orders.nd), old.variance[0] * math.exp(-gain / old.samples)
         return equation.minimise(theta, setting.criterion_of(self.output), coloured, HASTY, goal)
 

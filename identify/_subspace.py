@@ -14,7 +14,7 @@ from siggen.core import progress
 from siggen.core.checks import choice, whole
 from siggen.core.errors import FitError, InputError
 from siggen.identify._arx import best_predictor
-from siggen.identify._choice import best_free_run, prefers
+from siggen.identify._choice import best_free_run, notches, prefers
 from siggen.identify._dynamic import Experiments
 from siggen.identify._equation import HASTY, ITERATIONS
 from siggen.identify._estimate import Estimate
@@ -148,9 +148,9 @@ class _Subspace:
                 break
             with suppress(FitError):
                 new, old = self.tried(order, noise)[1], self.tried(best, noise)[1]
-                best = (
-                    order if prefers(new, old, len(new.theta) - len(old.theta), setting.records.y) else best
-                )
+                luck = self._luck(order) - self._luck(best) if noise else 0.0
+                if prefers(new, old, len(new.theta) - len(old.theta), setting.records.y, luck):
+                    best = order
         return best
 
     def choose(self, focus: Focus | None) -> tuple[int, bool]:
@@ -162,6 +162,11 @@ class _Subspace:
         rivals = [best, *self._tried, *([] if focus else [(self.climb(False), False)])]
         fits = [self.setting.result("", *self.tried(*key), {}, True) for key in rivals]
         return rivals[best_free_run(fits, self.setting.records)]
+
+    def _luck(self, order: int) -> float:
+        model, found = self.tried(order, True)
+        A, _, C, _, K = model.realize(found.theta)
+        return notches(np.linalg.eigvals(A - K @ C), found.samples)
 
     def _regress(self, targets: np.ndarray, sources: np.ndarray) -> np.ndarray:
         """Least squares between combinations of the surveyed signals."""

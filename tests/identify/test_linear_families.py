@@ -52,6 +52,12 @@ def test_finds_the_plant_with_orders_of_its_own_choice(family):
     assert error(again) < 0.02
 
 
+@pytest.mark.parametrize(("family", "most"), [("armax", 4), ("subspace", 5)])
+def test_short_white_noise_seldom_gets_dynamics(family, most):
+    records = (Data(*np.random.default_rng(seed).standard_normal((2, 100)), rate=1) for seed in range(20))
+    assert sum(len(getattr(identify, family)(data).names) > most for data in records) <= 2
+
+
 @every_family
 def test_unrelated_slow_noise_gets_no_fit(family):
     rng = np.random.default_rng(3)

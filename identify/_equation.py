@@ -97,12 +97,14 @@ class Equation:
         self.e = recur(self.C, push)
         return self.e + self.blank
 
-    def jacobian(self, _: Array) -> Lagged:
-        """At the θ that `residuals` saw last."""
+    def jacobian(self, _: Array, linear: bool = False) -> Lagged:
+        """At the θ that `residuals` saw last. With `linear`, the columns of A, C, D and F are left out."""
         n, samples = self.orders, len(self.blank)
+        if linear:
+            n = n._replace(na=(0,) * len(n.na), nc=0, nd=0, nf=(0,) * len(n.nf))
 
         def whiten(signal: Array) -> Array:
-            return recur(self.C, convolve(self.D, signal) if n.nd else signal)
+            return recur(self.C, convolve(self.D, signal) if self.orders.nd else signal)
 
         def lags(signal: Array, count: int, first: int = 1) -> list[tuple[Array, int]]:
             return [(signal, first + k) for k in range(count)]
@@ -163,10 +165,9 @@ class Equation:
             *np.concatenate(self.orders.split(np.arange(len(theta))).b),
             *range(self.cuts[0], len(theta)),
         ]
-        columns = self.jacobian(theta).columns
         if not linear:
             return float(errors @ errors), theta
-        best = Quadratic(*compress(Lagged([columns[k] for k in linear], len(errors)), errors, self.rows))
+        best = Quadratic(*compress(self.jacobian(theta, linear=True), errors, self.rows))
         theta[linear] += best.step()
         return float(errors @ errors - best.target @ best.target) / max(self.rows.sum(), 1), theta
 

@@ -48,16 +48,16 @@ def evidence(
     for i, y in enumerate(records.y):
         model, errors = survey.long_model(i, direct=False)
         for j, new in news.items() if errors @ errors > 1e-16 * (y @ y) else ():
-            new = np.where(survey.rows, new, np.nan)
+            fresh, new = new[survey.rows], np.where(survey.rows, new, np.nan)
             # With steps, or a waveform that moves within the sample, a link at lag 0 is a direct path.
             held = all(one.hold in (None, "zoh") for one in data)
             graded = np.mean(np.diff(records.u[j]) == 0) < 0.5 and len({*records.u[j][:200].tolist()}) > 10
             later = min(_chance(new, errors, range(1, 3)), _chance(new, errors, range(1, 9)))
             at_once = held and graded and _chance(new, errors, [0]) < CHANCE
-            direct = np.nansum(new * errors) / np.nansum(new**2)
+            direct = fresh @ errors[survey.rows] / (fresh @ fresh)
             against = at_once and direct * model.b[j].sum() < 0  # as a controller pushes
             # A direct path that is small and opposed to the gain is far rarer than a slow control loop.
-            slow = np.nanstd(new) < 0.7 * records.u[j].std() and abs(model.b[j].sum()) > abs(
+            slow = fresh.std() < 0.7 * records.u[j].std() and abs(model.b[j].sum()) > abs(
                 direct * (1 + model.a[i].sum())
             )
             hinted = delayed or first[j] or slow or later < 0.01

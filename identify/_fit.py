@@ -113,8 +113,9 @@ class Fit:
         if not 0 < level < 1:
             raise InputError(f"level is {level!r}; give a probability between 0 and 1, such as 0.95.")
         spare = self.samples - self.dimension
-        if spare > 1000:
-            return NormalDist().inv_cdf((1 + level) / 2)
+        if spare > 100:  # Fisher's series, good to five digits: SciPy's takes longer to import than 50 fits
+            z = NormalDist().inv_cdf((1 + level) / 2)
+            return z + (z**3 + z) / (4 * spare) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * spare**2)
         from scipy.special import stdtrit
 
         return float(stdtrit(spare, (1 + level) / 2))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from siggen.core.checks import Array
 from siggen.identify._colour import autocovariance, autoregression
@@ -93,15 +94,15 @@ def explained(
 
     `target` is NaN where missing. What the signals `known` explain does not count.
     """
-    seen = np.isfinite(target) & (np.arange(len(target)) >= max(lags))
-    count = int(seen.sum())
+    seen = np.isfinite(target)
+    seen[: max(lags)] = False
+    count = np.count_nonzero(seen)
     if count <= 2 * len(lags) + len(known):
         return np.nan, np.nan
-    centred = np.where(seen, target - target[seen].mean(), 0.0)
-    signals = [np.nan_to_num(one - np.nanmean(one)) for one in (source, *known)]
-    source, *others = (one / (np.linalg.norm(one) or 1.0) for one in signals)
+    centred = _standardised(target, seen)
+    source, *others = (_standardised(one, np.isfinite(one)) for one in (source, *known))
     columns = [*((one, 0) for one in others), *((source, lag) for lag in lags)]
-    square, moment = gram(Lagged(columns, len(target)), centred, seen.astype(float))
+    square, moment = gram(Lagged(columns, len(target)), centred, seen)
 
     def gain(size: int) -> Array:
         power, axes = np.linalg.eigh(square[:size, :size])
@@ -111,8 +112,14 @@ def explained(
     total, freedom = gain(len(columns)) - (gain(len(known)) if known else 0)
     if freedom < 1 or not centred.any():
         return 0.0, 1.0
-    share = float(total / (centred @ centred))
-    return share, chi_square_tail(count * share, int(freedom))
+    return float(total), chi_square_tail(count * total, int(freedom))
+
+
+def _standardised(signal: Array, seen: NDArray[np.bool_]) -> Array:
+    """The samples that are `seen`, less their mean and scaled to length 1; zero elsewhere."""
+    result = np.where(seen, signal, 0.0)
+    np.subtract(result, result.sum() / max(np.count_nonzero(seen), 1), out=result, where=seen)
+    return result / (math.sqrt(result @ result) or 1.0)
 
 
 def examine(

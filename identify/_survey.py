@@ -64,23 +64,26 @@ class Survey:
         self.square = square / np.outer(self.size, self.size) + RIDGE * np.eye(len(columns))
 
         self.fixed = list(range(len(fixed)))
+        self._solved: dict[tuple[int, ...], tuple[Array, float]] = {}
         self.levels = len(fixed) > 2 and self._keep(self.fixed[2:])
         self.trends = tuple(names if records.offset and self._keep([1]) else names[:1])
 
     def solve(self, output: int, places: Sequence[int]) -> tuple[Array, float]:
         """The coefficients of these columns for one output, and the share of its variance that is left."""
-        target = self.y_places[0, output]
-        moment = self.square[places, target]
-        solution = np.linalg.solve(self.square[np.ix_(places, places)], moment)
-        left = max(self.square[target, target] - moment @ solution, FLOOR)
-        return solution * self.size[target] / self.size[places], left
+        if (key := (output, *places)) not in self._solved:
+            target, kept = self.y_places[0, output], np.array(places, dtype=np.intp)
+            moment = self.square[kept, target]
+            solution = np.linalg.solve(self.square[kept][:, kept], moment)
+            left = max(self.square[target, target] - moment @ solution, FLOOR)
+            self._solved[key] = solution * self.size[target] / self.size[kept], left
+        return self._solved[key]
 
     def everything(self, direct: bool = True) -> list[int]:
         """The columns of the long model; without `direct`, less the inputs at lag 0."""
         inputs = [
             row[int(not direct and not start) :] for row, start in zip(self.u_places, self.first, strict=True)
         ]
-        return [*self.fixed, *self.y_places[1:].ravel(), *np.concatenate(inputs)]
+        return [*self.fixed, *self.y_places[1:].ravel().tolist(), *np.concatenate(inputs).tolist()]
 
     def long_model(self, output: int, direct: bool = True) -> tuple[Parts, Array]:
         """Its polynomials A and B (each from the lag `first`), and its residuals, zero in unusable rows."""

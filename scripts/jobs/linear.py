@@ -218,8 +218,11 @@ def scipy_fir(size):
     return work
 
 
-def scipy_tf(size):
-    """`curve_fit` of a simulation, from a start that is 20% off, with the dead time by interpolation."""
+def scipy_tf(helped, size):
+    """`curve_fit` of a simulation, with the dead time by interpolation.
+
+    If `helped`, its start is 20% off. Otherwise that is the best ARX model of those with delays up to 20.
+    """
     from scipy import signal
     from scipy.optimize import curve_fit
 
@@ -230,8 +233,15 @@ def scipy_tf(size):
         b, a, _ = signal.cont2discrete(([b1, b2], [1, a1, a2]), 1)
         return np.interp(t - delay, t, signal.lfilter(b[0], a, u))
 
+    def start():
+        fits = [np.linalg.lstsq(lagged(u[20 - k : len(u) - k], y[20:]), y[22:])[:2] for k in range(20)]
+        delay = np.argmin([left for _, left in fits])
+        theta = fits[delay][0]
+        a = np.poly(np.log(np.roots([1, *-theta[:2]]) + 0j)).real
+        return [a[1], a[2], theta[2], a[2] * theta[2:].sum() / (1 - theta[:2].sum()), delay + 0.5]
+
     def work():
-        p, _ = curve_fit(run, t, y, [0.43, 0.2, 0.2, 2.2, 0.1])
+        p, _ = curve_fit(run, t, y, [0.43, 0.2, 0.2, 2.2, 0.1] if helped else start())
         return lambda: held(p[2:4], [1, *p[:2]], p[4])
 
     return work
@@ -274,6 +284,7 @@ def job(name, noise, orders, baselines=(), **peers):
 
 ARX = {"na": 2, "nb": 2, "nk": 1}
 OE = {"nb": 2, "nf": 2, "nk": 1}
+TF = {"poles": 2, "zeros": 1, "hold": "zoh"}
 SEARCH = sippy("ARX", IC="BIC", na_ord=[1, 10], nb_ord=[1, 10], delays=[0, 0])
 ILLS = sippy("ARMAX", ARMAX_orders=[2, 2, 2, 0], ARMAX_mod="ILLS")
 N4SID = sippy("N4SID", SS_fixed_order=2)
@@ -286,7 +297,8 @@ JOBS = [
     job("subspace", MOVING, {"order": 2}, SIPPY=N4SID, nfoursid=nfoursid, jax_sysid=jax_sysid),
     job("iv", SLOW, ARX, statsmodels=iv4),
     job("fir", WHITE, {"nb": 60, "nk": 1}, {"SciPy": scipy_fir}),
-    job("tf", WHITE, {"poles": 2, "zeros": 1, "hold": "zoh"}, {"SciPy": scipy_tf}),
+    job("tf", WHITE, TF, {"SciPy": partial(scipy_tf, True)}),
+    job("tf-unaided", WHITE, TF, {"SciPy": partial(scipy_tf, False)}),
     Job(
         "frequency-response",
         SIZES,

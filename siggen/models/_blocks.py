@@ -26,11 +26,12 @@ class Filter(NamedTuple):
     def gain(self) -> float:
         return float(self.b.sum() / (self.denominator.sum() or _TINY))
 
-    def __call__(self, x: Array, kicks: Array | None = None, first: int = 0) -> Array:
+    def __call__(self, x: Array, kicks: Array | None = None, first: int = 0, delay: int = 0) -> Array:
         """The response from rest. `kicks`, an initial state, enter behind the numerator at `first`."""
-        if self is THROUGH:
+        if self is THROUGH and not delay:
             return x
-        push = convolve(self.b, x) + _TINY
+        push = convolve(self.b, x, delay)
+        push += _TINY
         if kicks is not None:
             push[first : first + len(kicks)] += kicks[: max(len(x) - first, 0)]
         return recur(self.denominator, push)
@@ -140,7 +141,7 @@ class Blocks:
     def inner(self, u: Array, state: Array | None = None) -> Array:
         """What enters the curve."""
         kicks = None if state is None else state[: len(self.filters[0].f)]
-        return self.filters[0](convolve(np.ones(1), u - self.centre, self.nk), kicks, self.settled[0])
+        return self.filters[0](u - self.centre, kicks, self.settled[0], self.nk)
 
     def run(self, u: Array, state: Array | None = None) -> Array:
         """The output, with both filters starting empty but for the `states` values of `state`."""

@@ -21,12 +21,14 @@ UNROLLED = 11  # taps up to which NumPy convolves five times as fast
 
 def convolve(polynomial: Array, signal: Array, delay: int = 0) -> Array:
     """q^−delay P(q) x for one signal that is zero before it starts."""
-    result = np.zeros(len(signal))
+    kept = len(signal) - delay
+    if kept <= 0 or not len(polynomial):
+        return np.zeros(len(signal))
     taps = UNROLLED if len(polynomial) <= 3 * UNROLLED else len(polynomial)
-    for k in range(0, min(len(polynomial), len(signal) - delay), taps):
-        kept = len(signal) - delay - k
-        result[-kept:] += np.convolve(signal[:kept], polynomial[k : k + taps])[:kept]
-    return result
+    result = np.convolve(signal[:kept], polynomial[:taps])[:kept]
+    for k in range(taps, min(len(polynomial), kept), taps):
+        result[k:] += np.convolve(signal[: kept - k], polynomial[k : k + taps])[: kept - k]
+    return np.concatenate([np.zeros(delay), result]) if delay else result
 
 
 def recur(
@@ -43,6 +45,8 @@ def recur(
     """
     if polynomial.shape == (1,):
         return forcing
+    if polynomial.ndim == 1 and len(polynomial) * len(forcing) <= BAND:
+        return _solved(polynomial[None, ::-1].repeat(len(forcing), axis=0), forcing)
     n = 1 if polynomial.ndim == 1 else polynomial.shape[1]
     width, total = n * len(polynomial), n * len(forcing)
     step = min(max(BAND // (width * n), 4 * len(polynomial)) * n, total)
@@ -60,8 +64,13 @@ def recur(
             pick = np.lib.stride_tricks.sliding_window_view(flags, width).reshape(-1, n, width)
             band = np.where(pick, _rows(other), _rows(polynomial)).reshape(size, width)
         band[:known] = 0
-        solution[rows] = _lapack().dtbtrs(band[:size].T, solution[rows], uplo="U", trans="T", diag="U")[0]
+        solution[rows] = _solved(band[:size], solution[rows])
     return solution.reshape(forcing.shape)
+
+
+def _solved(band: Array, right: Array) -> Array:
+    """The unknowns of the equations whose rows, each ending in a 1 on the diagonal, are those of `band`."""
+    return _lapack().dtbtrs(band.T, right, "U", "T", "U")[0]
 
 
 @cache

@@ -33,6 +33,25 @@ def test_a_dead_time_of_zero_has_a_step_response_and_no_warning():
     assert not fit.remarks
 
 
+def test_a_zero_that_would_trade_with_the_dead_time_is_not_chosen():
+    rng, lines, runs = np.random.default_rng(36), np.arange(201), []
+    for _ in range(3):
+        u = np.fft.irfft(
+            np.exp(2j * np.pi * rng.random(201)) * (lines > 0) * (lines < 160) / np.sqrt(lines + 1)
+        )
+        y = signal.lfilter([0, 2 - 2 * np.exp(-0.1)], [1, -np.exp(-0.1)], u)
+        runs.append(Data(u, y + 0.1 * y.std() * rng.standard_normal(400), 10, "zoh"))
+    fit = identify.tf(runs, feedback=False)
+    assert fit.orders == {"poles": 1, "zeros": 0}
+    assert not fit.unidentified
+
+
+def test_poles_do_not_chase_the_cd_players_disturbance(script, shared_data):
+    percent, fit = script("study_daisy").score(shared_data, "cdplayer", "tf")
+    assert percent > 70
+    assert fit.poles().value.real.max() < 0
+
+
 def test_a_lead_network_keeps_its_direct_path():
     fit = identify.tf(stepped(np.random.default_rng(0), ([3, 2], [1, 4])))
     assert fit.params == pytest.approx({"a1": 4, "b1": 3, "b2": 2, "delay": 0, "offset": 0}, abs=0.03)

@@ -14,20 +14,7 @@ from siggen.identify._setting import Options, Order, Setting, Table
 from siggen.identify._survey import TREND, Survey
 from siggen.models._polynomial import Orders
 
-RIVALS = (
-    1,
-    2,
-    3,
-    4,
-    6,
-    8,
-    11,
-    15,
-    20,
-    30,
-    45,
-    70,
-)  # orders whose free run is tried against the best predictor's
+RIVALS = 1, 2, 3, 4, 6, 8, 11, 15, 20, 30, 45, 70  # orders whose free run may beat the best predictor's
 CHOSEN_ON = 20_000  # samples
 
 

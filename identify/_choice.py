@@ -11,6 +11,7 @@ from siggen.identify._estimate import Estimate
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._records import Records
 from siggen.identify._residuals import EXACT
+from siggen.identify._wander import independent
 
 WORTH = 0.02  # a free run must improve by this share to be worth leaving the best predictor
 
@@ -33,18 +34,16 @@ def best_free_run(fits: Sequence[LinearFit], records: Records) -> int:
     that is unstable, and yet leaves white residuals, is right: the plant was held by a controller.
     """
     first = fits[0]
-    if first.white and first.model.radius(first.theta) > 1 + 3 / len(records) and first.intervals_hold:
+    if first.white and first.radius > 1 + 3 / len(records) and first.intervals_hold:
         return 0
     errors, spread = [free_run_errors(fit, records) for fit in fits], records.y.std(axis=1)
     losses = np.array([np.log(np.sqrt(np.nanmean(e**2, axis=0)) + EXACT * spread).mean() for e in errors])
     # Slowly wandering errors hold few independent values, and then a difference may be chance.
-    least = np.nan_to_num(errors[losses.argmin()])
-    turns = np.sum(np.diff(least, axis=0) ** 2, axis=0) / (np.sum(least**2, axis=0) + 1e-300)
-    independent = len(least) * float(np.clip(turns / (4 - turns.clip(max=2)), 10 / len(least), 1).mean())
+    worth = np.mean([independent(one[:, None], fewest=10) for one in errors[losses.argmin()].T], dtype=float)
     useless = first.white and losses.min() > np.log(0.95 * spread).mean()
-    margin, sizes = max(WORTH, 3 / independent), np.array([fit.dimension for fit in fits])
+    margin, sizes = max(WORTH, 3 / worth), np.array([fit.dimension for fit in fits])
     if not useless and losses[0] - losses.min() >= margin and first.white and first.intervals_hold:
-        losses += (sizes - sizes[0]).clip(0) / independent  # nothing speaks against it: Akaike's price
+        losses += (sizes - sizes[0]).clip(0) / worth  # nothing speaks against it: Akaike's price
     if useless or losses[0] - losses.min() < margin:
         return 0
     return int(np.where(losses <= losses.min() + WORTH / 2, sizes, np.inf).argmin())

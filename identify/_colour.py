@@ -13,6 +13,7 @@ import numpy as np
 
 from siggen.core.checks import Array
 from siggen.identify._rows import Rows, stretches, weighted
+from siggen.models._burg import burg
 from siggen.models._recursion import convolve, recur
 
 MOST_LAGS = 30
@@ -31,30 +32,25 @@ def autoregression(z: Array, most: int = MOST_LAGS) -> Array:
     """
     present = np.isfinite(z[:MOST_SAMPLES])
     z, count = z[present.argmax() : len(present) - present[::-1].argmax()], int(np.count_nonzero(present))
-    errors = np.array([z, z])  # of the predictions forwards and backwards
-    best = polynomial = [1.0]
-    score = lowest = 0.0
-    for order in range(1, min(most, count // 10) + 1):
-        errors = errors.ravel()[1:-1].reshape(2, -1)  # which delays the second row against the first
-        seen = errors if count == len(z) else errors.compress(np.isfinite(errors[0] + errors[1]), axis=1)
-        energy = float(np.vdot(seen, seen))
-        k = -2 * float(seen[0].dot(seen[1])) / energy if energy else 1.0
-        if not abs(k) < 1 - 1e-10:
+    best, score, lowest = [1.0], 0.0, 0.0
+    for polynomial, pairs in burg(z, min(most, count // 10)):
+        if abs(k := polynomial[-1]) > 1 - 1e-10:
             break
-        polynomial = [a + k * b for a, b in zip([*polynomial, 0.0], [0.0, *polynomial[::-1]], strict=True)]
-        score += seen.shape[1] * math.log1p(-k * k) + 2
+        score += pairs * math.log1p(-k * k) + 2
         if score < lowest:
             best, lowest = polynomial, score
-        elif order > len(best) + 10 or score < -25 * count:
+        elif len(polynomial) > len(best) + 11 or score < -25 * count:
             break
-        errors += k * errors[::-1]
     return np.array(best)
 
 
-def forecast(z: Array, count: int) -> Array:
-    """The next `count` samples of `z`, by its autoregression."""
-    whitener = autoregression(z - z.mean())
-    return recur(whitener, np.append(convolve(whitener, z - z.mean()), np.zeros(count)))[len(z) :] + z.mean()
+def whitened(signal: Array) -> Array:
+    """What is new in each sample of a signal, beyond its own past."""
+    centred = signal - signal.mean()
+    whitener = autoregression(centred)
+    fresh = convolve(whitener, centred)
+    fresh[: len(whitener) - 1] = 0
+    return fresh
 
 
 def moment_covariance(jacobian: Rows, root: Array | None, z: Array, filters: Sequence[Array]) -> Array:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from siggen import plots
-from siggen.core.checks import Array, choice, columns
+from siggen.core.checks import Array, columns
 from siggen.core.errors import InputError
 from siggen.identify import _bases
-from siggen.identify._fit import Band, Fit
+from siggen.identify._fit import Band, Fit, restored, stored
 from siggen.identify._formula import Formula
 
 if TYPE_CHECKING:
@@ -92,21 +92,16 @@ class CurveFit(Fit):
         return picture(self, self.x, self.y, self.label, path)
 
     def to_record(self) -> dict[str, Any]:
-        if isinstance(self.model, Formula):
-            structure: dict[str, Any] = {"flat": self.model.flat}
-        else:
-            structure = {k: list(v) if isinstance(v, tuple) else v for k, v in asdict(self.model).items()}  # type: ignore[call-overload]
-        return super().to_record() | {"structure": {"kind": type(self.model).__name__, **structure}}
+        model = self.model
+        structure = {"kind": "Formula", "flat": model.flat} if isinstance(model, Formula) else stored(model)
+        return super().to_record() | {"structure": structure}
 
     @classmethod
     def _restore(cls, values: dict[str, Any], model: Any) -> Self:
-        structure = {k: tuple(v) if isinstance(v, list) else v for k, v in values.pop("structure").items()}
-        kind = choice(
-            structure.pop("kind"), "curve", ("Powers", "Rational", "Fourier", "Pulses", "Bumps", "Formula")
-        )
-        if kind == "Formula":
-            return cls(model=Formula(model or _absent, values["names"], bool(structure["flat"])), **values)
-        return cls(model=getattr(_bases, kind)(**structure), **values)
+        if (structure := values.pop("structure"))["kind"] == "Formula":
+            return cls(model=Formula(model or _absent, values["names"], structure["flat"]), **values)
+        kinds = "Powers", "Rational", "Fourier", "Pulses", "Bumps"
+        return cls(model=restored(structure, _bases, kinds), **values)
 
 
 def _absent(x: Any, theta: Any) -> Any:

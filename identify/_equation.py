@@ -24,9 +24,8 @@ from siggen.identify._estimate import Criterion, Estimate, regress, solve
 from siggen.identify._records import Records
 from siggen.identify._rows import Lagged, compress
 from siggen.models._polynomial import Orders, monic
-from siggen.models._recursion import convolve, recur, stable
+from siggen.models._recursion import TINY, convolve, recur, stable
 
-TINY = 1e-100  # keeps a decaying response out of the subnormal numbers, which are slow
 ITERATIONS = 300
 HASTY = 30  # iterations for a model that is only being tried
 UNSTABLE = "No stable starting model was found; try other orders, or armax for an unstable plant."

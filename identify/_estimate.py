@@ -19,8 +19,6 @@ from siggen.identify._criterion import LEAST_SQUARES, Criterion, Estimate, Probl
 from siggen.identify._descent import RANK, Descent, Quadratic
 from siggen.identify._rows import Rows, product
 
-__all__ = ["Criterion", "Estimate", "regress", "solve"]
-
 
 class _Latest:
     """A model that is worked out once at each θ, its residuals before its Jacobian."""

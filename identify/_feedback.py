@@ -7,9 +7,11 @@ import numpy as np
 
 from siggen.core.checks import Array
 from siggen.core.data import Data
+from siggen.identify._colour import whitened
+from siggen.identify._onsets import LOOKED_AT, onsets
 from siggen.identify._records import Records
 from siggen.identify._residuals import explained
-from siggen.identify._survey import LOOKED_AT, Survey, onsets, whitened
+from siggen.identify._survey import Survey
 from siggen.models._polynomial import Orders, Polynomial
 
 CHANCE = 1e-5  # of a false alarm in each test

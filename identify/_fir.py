@@ -41,9 +41,7 @@ def fir(data: Experiments, nb: Order = None, nk: Order = None, **options: Unpack
         rough = arx_orders(sample, None, None)
         delays = delays or [orders.nk for orders in rough]
         model = fit_arx(sample, rough)
-        settling = 6 / max(1 - model.model.radius(model.theta), 1e-6) + max(
-            max(orders.nb) for orders in rough
-        )
+        settling = 6 / max(1 - model.radius, 1e-6) + max(max(orders.nb) for orders in rough)
         room = min(MOST_TAPS, min(map(len, setting.records.parts)) // 4) // setting.inputs
         taps = taps or [(max(int(min(settling, room)), 1),) * setting.inputs] * setting.outputs
     zeros = (0,) * setting.outputs, (0,) * setting.inputs

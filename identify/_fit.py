@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import html
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
 from statistics import NormalDist
 from typing import Any, ClassVar, NamedTuple, Self
@@ -13,8 +12,9 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 
 from siggen import identify, models
-from siggen.core.checks import Array
+from siggen.core.checks import Array, choice
 from siggen.core.errors import FitError, InputError, StorageError
+from siggen.core.shown import Printed
 from siggen.core.text import table
 from siggen.identify._estimate import Estimate
 
@@ -42,7 +42,7 @@ class Band(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class Fit:
+class Fit(Printed):
     """Estimates `theta` of the parameters `names`, with their `covariance`.
 
     `orders` and `options` are the keywords that fit the same structure again. `noise` is the standard
@@ -174,9 +174,6 @@ class Fit:
         body = table(["parameter", "value", "std error", "%"], rows)
         return "\n".join([heading, "", *([body, ""] if rows else []), *self.notes]).rstrip()
 
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
-
     def to_record(self) -> dict[str, Any]:
         """The fit as JSON types and NumPy arrays, which `identify.from_record` turns back into it."""
         record = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in self.unstored}
@@ -193,7 +190,7 @@ class Fit:
 
 def from_record(record: Mapping[str, Any], model: Any = None) -> Fit:
     """The fit that `fit.to_record()` stored, without refitting. `model` is needed where it is the user's."""
-    values = {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}
+    values = _tuples(record)
     kind, version = values.pop("kind", None), values.pop("version", None)
     family = getattr(identify, str(kind)) if kind in identify.__all__ else None  # type: ignore[attr-defined]
     if version != RECORD_VERSION or not (isinstance(family, type) and issubclass(family, Fit)):
@@ -204,6 +201,28 @@ def from_record(record: Mapping[str, Any], model: Any = None) -> Fit:
         raise StorageError(f"The stored fit is damaged: {error}.") from None
 
 
+def stored(structure: Any) -> dict[str, Any]:
+    """A model's structure, which is a dataclass, in JSON types."""
+
+    def listed(value: Any) -> Any:
+        return [listed(item) for item in value] if isinstance(value, tuple) else value
+
+    return {
+        "kind": type(structure).__name__,
+        **{name: listed(one) for name, one in asdict(structure).items()},
+    }
+
+
+def restored(structure: Mapping[str, Any], home: Any, kinds: tuple[str, ...]) -> Any:
+    """The structure that was `stored`: one of the `kinds` that the module `home` has."""
+    values = _tuples(structure)
+    return getattr(home, choice(values.pop("kind"), "structure", kinds))(**values)
+
+
+def _tuples(record: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}
+
+
 def findings(estimate: Estimate, names: tuple[str, ...], remarks: tuple[str, ...] = ()) -> dict[str, Any]:
     """The fields of a `Fit` that follow from an estimate. Parameters after `names` are nuisances."""
     d = len(names)
@@ -212,7 +231,9 @@ def findings(estimate: Estimate, names: tuple[str, ...], remarks: tuple[str, ...
         remarks += (f"NOT CONVERGED after {estimate.iterations} steps: do not rely on these estimates.",)
     if bound := [name for name, at in zip(names, estimate.at_bound, strict=False) if at]:
         remarks += (f"On a bound, where standard errors do not hold: {', '.join(bound)}.",)
-    if unknown := [name for name, v in zip(names, covariance.diagonal(), strict=True) if math.isinf(v)]:
+    if unknown := [
+        name for name, v in zip(names, covariance.diagonal(), strict=True) if not math.isfinite(v)
+    ]:
         remarks += (f"The data do not determine {', '.join(unknown)}: other values fit as well.",)
     return {
         "names": names,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +12,7 @@ from siggen import plots
 from siggen.core.checks import Array, positive, whole
 from siggen.core.data import Data
 from siggen.core.errors import InputError
+from siggen.core.shown import Printed
 from siggen.identify._dynamic import Experiments
 from siggen.identify._feedback import feedback
 from siggen.identify._local import TOO_FEW, Lines, Spectra, local_fits
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class FrequencyResponse:
+class FrequencyResponse(Printed):
     """The complex `response` and its standard error `std` at `frequencies` in Hz, and the `coherence`.
 
     The first two have shape (frequencies, outputs, inputs) and the rest (frequencies, outputs); with one
@@ -58,9 +58,6 @@ class FrequencyResponse:
             f"median standard error {error:.2%}, coherence {np.median(self.coherence):.3f}"
         )
         return "\n".join([heading, *self.notes])
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(repr(self))}</pre>"
 
     def curve(self) -> plots.Response:
         """The response with its 95% band, as `siggen.plots.bode` takes it."""

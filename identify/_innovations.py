@@ -13,7 +13,7 @@ from siggen.identify._equation import ending, substitute
 from siggen.identify._estimate import Estimate, solve
 from siggen.identify._setting import Setting
 from siggen.models._linear import Realization
-from siggen.models._recursion import convolve, recur
+from siggen.models._recursion import TINY, convolve, recur
 from siggen.models._statespace import StateSpace
 
 
@@ -70,7 +70,7 @@ class Innovations:
             return np.full(self.y.shape, np.inf)
         known = self.u @ self.W[:, n : n + m].T + self.extra @ self.W[:, n + m + p :].T
         push = np.vstack([np.zeros(n), (known[:, :n] + (self.y - known[:, n:]) @ K.T)[:-1]])
-        self.x = recur(np.array([np.eye(n), -self.closed]), push + 1e-100)
+        self.x = recur(np.array([np.eye(n), -self.closed]), push + TINY)
         self.e = self.y - known[:, n:] - self.x @ C.T
         return self.e + self.blank
 
@@ -82,7 +82,7 @@ class Innovations:
         result = np.empty((len(rows), len(self.y), p))
         for j, signal in enumerate(np.hstack([self.x, self.u, self.e, self.extra]).T):
             if len(own := np.flatnonzero(columns == j)):
-                push = np.append(0.0, signal[:-1])[None, :, None] * C[:, None, :] + 1e-100
+                push = np.append(0.0, signal[:-1])[None, :, None] * C[:, None, :] + TINY
                 by_state = recur(np.array([np.eye(n), -self.closed.T]), push.transpose(1, 2, 0)).transpose(
                     1, 0, 2
                 )

@@ -69,10 +69,10 @@ def _rounds(setting: Setting, equations: Sequence[Orders], start: LinearFit) -> 
     for stage, rounds in [(sample, ROUNDS), (setting, int(sample is not setting))]:
         records = stage.records
         for _ in range(rounds):
-            guide = fit if fit.model.radius(fit.theta) < 1 + 1 / len(records) else guide
+            guide = fit if fit.radius < 1 + 1 / len(records) else guide
             if setting.loop:
                 signals = referred(records.parts)
-            elif guide.model.radius(guide.theta) < 1 + 1 / len(records):
+            elif guide.radius < 1 + 1 / len(records):
                 runs = [
                     np.hstack([guide.simulate(one, guide.warmup(len(one))), one.u]) for one in records.parts
                 ]

@@ -11,11 +11,12 @@ from siggen.core.checks import Array, whole
 from siggen.core.data import Data
 from siggen.core.errors import FitError, InputError
 from siggen.identify._dynamic import Experiments
-from siggen.identify._feedback import feedback, onsets
+from siggen.identify._feedback import feedback
 from siggen.identify._fit import findings
 from siggen.identify._narx_choice import dead_times, predictors, runner, started
 from siggen.identify._narx_errors import FreeRun, Signals
 from siggen.identify._narx_terms import candidates
+from siggen.identify._onsets import onsets
 from siggen.identify._records import Records
 from siggen.identify._sampled_fit import SampledFit, far_from_zero, prepared
 from siggen.models._narx import Factor, Narx

@@ -161,6 +161,16 @@ class Records:
             kept.add(k)
         return Records([pieces[k] for k in sorted(kept)], self.offset)
 
+    def require_change(self, inputs: bool = False) -> None:
+        """Refuse an output that stands still, and with `inputs`, an input too."""
+        first = self.data[0]
+        channels = [*zip(first.inputs, self.u, strict=True)] * inputs + [
+            *zip(first.outputs, self.y, strict=True)
+        ]
+        for name, signal in channels:
+            if signal[0] == signal[-1] and not np.ptp(signal):
+                raise InputError(f"{name} never changes, so there is nothing to fit; check the channel.")
+
     def require_excitation(self, orders: Sequence[int]) -> None:
         """Refuse inputs that are too poor to determine `orders` coefficients each."""
         for name, u, order in zip(self.data[0].inputs, self.u, orders, strict=True):

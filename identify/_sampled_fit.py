@@ -18,12 +18,9 @@ from siggen.identify._records import Records, even
 def prepared(data: Experiments, like: "SampledFit | None" = None) -> Records:
     """The experiments with their levels kept, refused if a channel is constant or unlike those of a fit."""
     records = Records(data, offset=False)
-    first = records.data[0]
     if like:
-        like._on_grid(like._accept(first))
-    for name, signal in zip((*first.inputs, *first.outputs), (*records.u, *records.y), strict=True):
-        if not np.ptp(signal):
-            raise InputError(f"{name} never changes, so there is nothing to fit; check the channel.")
+        like._on_grid(like._accept(records.data[0]))
+    records.require_change(inputs=True)
     return records
 
 

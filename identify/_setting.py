@@ -17,8 +17,9 @@ from siggen.identify._feedback import DOUBT, evidence
 from siggen.identify._fit import findings
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._losses import LossName
+from siggen.identify._onsets import onsets
 from siggen.identify._records import Records
-from siggen.identify._survey import Survey, onsets
+from siggen.identify._survey import Survey
 from siggen.models._linear import Linear
 from siggen.models._polynomial import Orders, Polynomial
 
@@ -66,11 +67,7 @@ class Setting:
         self.inputs, self.outputs = len(self.records.u), len(self.records.y)
         if options.get("drift", "auto") not in (True, False, "auto"):
             raise InputError(f"drift is {options['drift']!r}; give True, False or 'auto'.")
-        for name, y in zip(self.records.data[0].outputs, self.records.y, strict=True):
-            if y[0] == y[-1] and not np.ptp(y):
-                raise InputError(
-                    f"The output {name} never changes, so there is nothing to fit; check the channel."
-                )
+        self.records.require_change()
         self.nk = self.table(nk, "nk", self.inputs, LONGEST)
         self.notes: list[str] = []
         self._samples: dict[int, Setting] = {}

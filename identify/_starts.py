@@ -6,11 +6,11 @@ from numpy.typing import ArrayLike, NDArray
 from siggen.core.checks import Array
 from siggen.identify._colour import autoregression
 from siggen.identify._criterion import Criterion
-from siggen.identify._equation import TINY, Equation
+from siggen.identify._equation import Equation
 from siggen.identify._rows import Lagged, gram
 from siggen.identify._survey import Survey
 from siggen.models._polynomial import Orders, Parts, monic
-from siggen.models._recursion import convolve, recur, stable
+from siggen.models._recursion import TINY, convolve, recur, stable
 
 PASSES = 8  # of Steiglitz and McBride's iteration
 

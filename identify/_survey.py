@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from siggen.core.checks import Array
-from siggen.identify._colour import autoregression
+from siggen.identify._colour import whitened
 from siggen.identify._records import Records
 from siggen.identify._rows import Lagged, gram, product
 from siggen.models._polynomial import Orders, Parts
@@ -22,7 +22,6 @@ DEPTH = 20  # lags of each signal
 RIDGE = 1e-12  # keeps the sums of noise-free data positive definite
 FLOOR = 2e-10  # a smaller share of unexplained variance is no better
 TREND = 25.0  # χ² beyond which a trend is real; high, since a wandering disturbance mimics one
-LOOKED_AT = 30_000  # samples searched for feedback and for long delays
 
 
 class Survey:
@@ -211,31 +210,3 @@ def _stirred(records: Records, first: Sequence[int], lags: int) -> Array:
         ],
         0,
     )
-
-
-def whitened(signal: Array) -> Array:
-    """What is new in each sample of a signal, beyond its own past."""
-    centred = signal - signal.mean()
-    whitener = autoregression(centred)
-    fresh = convolve(whitener, centred)
-    fresh[: len(whitener) - 1] = 0
-    return fresh
-
-
-def onsets(records: Records) -> list[int]:
-    """For each input, a lag a little before it takes effect: 0 unless the dead time is long."""
-    records = records.sample(LOOKED_AT)
-    size = 1 << (len(records) * 3 // 2).bit_length()
-    reach = min(min(map(len, records.parts)) // 3, records.data[0].period or len(records))
-    news = np.array([fresh / (np.linalg.norm(fresh) or 1) for fresh in map(whitened, records.y)])
-    first, spectra = [0] * len(records.u), np.fft.rfft(news, size)
-    depth = min(DEPTH, len(records) // (8 * (len(records.u) + len(records.y))))
-    for j, fresh in enumerate(map(whitened, records.u) if reach else ()):
-        link = np.abs(np.fft.irfft(spectra * np.fft.rfft(fresh, size).conj(), size)[:, :reach]).max(axis=0)
-        peak = int(np.argmax(link >= 0.8 * link.max()))  # the first, since a periodic input repeats it
-        if peak > depth // 2 and link[peak] * math.sqrt(len(records)) > 4 * np.linalg.norm(fresh):
-            trial = [*first[:j], peak - depth // 2, *first[j + 1 :]]
-            early, late = (Survey(records, lags, skip=max(trial)) for lags in (first, trial))
-            if (early.variance - late.variance) * late.count > 10 + 2 * math.sqrt(2 * depth):
-                first = trial
-    return first

@@ -16,7 +16,7 @@ from siggen.core.waveform import HOLDS, Hold
 from siggen.identify._arx import best_predictor
 from siggen.identify._choice import WORTH, best_free_run, exact, prefers, settled
 from siggen.identify._dynamic import Experiments
-from siggen.identify._equation import HASTY, ITERATIONS, TINY
+from siggen.identify._equation import HASTY, ITERATIONS
 from siggen.identify._estimate import Estimate
 from siggen.identify._linear_fit import LinearFit
 from siggen.identify._pem import estimate
@@ -25,6 +25,7 @@ from siggen.identify._starts import from_roots
 from siggen.identify._tf_equation import Transfer
 from siggen.models._continuous import Continuous
 from siggen.models._polynomial import Orders, monic
+from siggen.models._recursion import TINY
 
 CHANCE = 15  # half the fall of χ² that no parameter brings by luck
 HIGHEST = 8  # number of poles that is tried

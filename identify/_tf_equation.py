@@ -17,13 +17,13 @@ from siggen.core.checks import Array
 from siggen.core.errors import FitError
 from siggen.identify._colour import autoregression
 from siggen.identify._descent import Quadratic
-from siggen.identify._equation import TINY, UNSTABLE, ending, substitute
+from siggen.identify._equation import UNSTABLE, ending, substitute
 from siggen.identify._estimate import Estimate, solve
 from siggen.identify._rows import Lagged, compress
 from siggen.identify._setting import Setting
 from siggen.models._continuous import Continuous, interpolation
 from siggen.models._polynomial import monic
-from siggen.models._recursion import convolve, recur
+from siggen.models._recursion import TINY, convolve, recur
 
 NOISE_ORDER = 10
 LEAK = 1e-7  # the least share that an integrator loses over the record

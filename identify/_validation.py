@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import html
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,6 +14,7 @@ from siggen import plots
 from siggen.core.checks import Array, whole
 from siggen.core.data import Data
 from siggen.core.errors import InputError
+from siggen.core.shown import Printed
 from siggen.core.text import table
 from siggen.identify._residuals import ResidualTests, examine
 
@@ -46,7 +46,7 @@ def fit_percent(y: Array, modelled: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Validation:
+class Validation(Printed):
     """A free run `simulated` of `model` on `data`, scored from sample `start`.
 
     `fit` is always the free-run fit. The prediction's score is `prediction_fit`, and is made on request.
@@ -113,9 +113,6 @@ class Validation:
         verdict = f"On these {len(self.data) - self.start} samples the residuals are {colour}, and {link}"
         return f"{table(heading, rows)}\n{verdict} with the input."
 
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
-
     def plot(self, path: str | Path | None = None) -> Figure:
         """Measured against simulated output, with the error and the input below. `path` saves it."""
         return plots.saved(_overlay(self.data, [self]), path)
@@ -137,7 +134,7 @@ def validate(fit: DynamicFit, data: Data, start: int, warmup: int | None, steps:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison:
+class Comparison(Printed):
     """The validations of several fits on one record, best first, ranked `by` "free run" or "prediction"."""
 
     ranking: tuple[Validation, ...]
@@ -155,9 +152,6 @@ class Comparison:
         heading = ["model", "parameters", "free-run fit", f"{self.ranking[0].steps}-step prediction"]
         reason = "Ranked by prediction error: under feedback, a free run rewards a biased model."
         return f"{table(heading, rows)}\n{reason if self.by == 'prediction' else 'Ranked by free run.'}"
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(str(self))}</pre>"
 
     def plot(self, path: str | Path | None = None) -> Figure:
         """The free runs over the measured output."""

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from siggen.core.checks import Array
-from siggen.models._recursion import convolve, recur
-
-_TINY = 1e-100  # keeps a decaying response out of the subnormal numbers, which are slow
+from siggen.models._recursion import TINY, convolve, recur
 
 
 class Filter(NamedTuple):
@@ -24,14 +22,14 @@ class Filter(NamedTuple):
 
     @property
     def gain(self) -> float:
-        return float(self.b.sum() / (self.denominator.sum() or _TINY))
+        return float(self.b.sum() / (self.denominator.sum() or TINY))
 
     def __call__(self, x: Array, kicks: Array | None = None, first: int = 0, delay: int = 0) -> Array:
         """The response from rest. `kicks`, an initial state, enter behind the numerator at `first`."""
         if self is THROUGH and not delay:
             return x
         push = convolve(self.b, x, delay)
-        push += _TINY
+        push += TINY
         if kicks is not None:
             push[first : first + len(kicks)] += kicks[: max(len(x) - first, 0)]
         return recur(self.denominator, push)
@@ -157,7 +155,7 @@ class Blocks:
         def lags(block: Filter, x: Array, count: int, start: int) -> list[Array]:
             if not count:
                 return []
-            padded = np.concatenate([np.zeros(start + count), recur(block.denominator, x + _TINY)])
+            padded = np.concatenate([np.zeros(start + count), recur(block.denominator, x + TINY)])
             return [padded[count - k :][: len(x)] for k in range(count)]
 
         rows = []

@@ -7,6 +7,7 @@ import numpy as np
 
 from siggen.core.checks import Array
 from siggen.core.waveform import Hold, between
+from siggen.models._burg import burg, continued
 
 TERMS: dict[Hold, int] = {"zoh": 1, "linear": 2, "bandlimited": 10}
 
@@ -44,33 +45,12 @@ def _closed(u: Array) -> Array:
 
     level = u.mean()
     u = u - level
-    predictor = _burg(u[:8192], min(_ORDER, len(u) // 3))
+    predictor = np.array([[1.0], *(one for one, _ in burg(u[:8192], min(_ORDER, len(u) // 3)))][-1])
     order = len(predictor) - 1
     across = np.convolve(np.r_[u[len(u) - order :], u[: max(order, 1)]], predictor, "valid")
     if np.mean(across**2) <= 3 * np.mean(np.convolve(u[:8192], predictor, "valid") ** 2):
         return u + level  # the start follows from the end as well as any sample does from those before
     fade = np.cos(np.linspace(0, np.pi / 2, _MARGIN)) ** 2
-    after, before = (fade * _continued(side, predictor) for side in (u, u[::-1]))
+    after, before = (fade * continued(side, predictor, _MARGIN) for side in (u, u[::-1]))
     rest = np.zeros(next_fast_len(len(u) + 2 * _MARGIN, real=True) - len(u) - 2 * _MARGIN)
     return np.r_[u, after, rest, before[::-1]] + level
-
-
-def _continued(u: Array, predictor: Array) -> Array:
-    order = len(predictor) - 1
-    values = np.r_[u[len(u) - order :], np.zeros(_MARGIN)]
-    for k in range(_MARGIN):
-        values[order + k] = -predictor[:0:-1] @ values[k : order + k]
-    return values[order:]
-
-
-def _burg(u: Array, order: int) -> Array:
-    """The prediction-error filter (1, a1, ...) by Burg's method, which is always stable."""
-    predictor, forward, backward = np.ones(1), u[1:], u[:-1]
-    for _ in range(order):
-        power = forward @ forward + backward @ backward
-        if power <= 1e-20 * (u @ u):
-            break
-        reflection = -2 * (forward @ backward) / power
-        predictor = np.r_[predictor, 0] + reflection * np.r_[0, predictor[::-1]]
-        forward, backward = (forward + reflection * backward)[1:], (backward + reflection * forward)[:-1]
-    return predictor

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from siggen.core.checks import Array
 
+TINY = 1e-100  # keeps a decaying response out of the subnormal numbers, which are slow
 BAND = 1 << 16  # numbers in the band that is solved at once
 UNROLLED = 11  # taps up to which NumPy convolves five times as fast
 

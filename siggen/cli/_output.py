@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 from siggen.core import progress
+from siggen.core.text import as_builtin
 
 
 class Result(NamedTuple):
@@ -20,13 +21,9 @@ def emit(result: Result, as_json: bool) -> None:
     if as_json:
         import msgspec  # writes NaN as null, so that the output is valid JSON
 
-        print(msgspec.json.encode(result.fields, enc_hook=_plain).decode())
+        print(msgspec.json.encode(result.fields, enc_hook=as_builtin).decode())
     elif result.text:
         print(result.text)
-
-
-def _plain(value: Any) -> Any:
-    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 @contextmanager

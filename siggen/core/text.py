@@ -1,6 +1,7 @@
 """Plain text: its encoding, and tables for results that print themselves."""
 
 from collections.abc import Sequence
+from typing import Any
 
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
@@ -15,6 +16,11 @@ def encoding_of(start: bytes) -> str | None:
 
     found = chardet.detect(start, max_bytes=len(start) + 1, include_encodings=ENCODINGS)["encoding"]
     return "utf-8" if found == "ascii" else found
+
+
+def as_builtin(value: Any) -> Any:
+    """What a JSON encoder writes for an array, and for any other value that it does not know."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
 
 
 def table(heading: Sequence[str], rows: Sequence[Sequence[str]], align: str = "") -> str:

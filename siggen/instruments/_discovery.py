@@ -50,6 +50,7 @@ def _serial_ports() -> list[Found]:
 def _usb_instruments() -> list[Found]:
     """pyvisa's own listing broadcasts whatever it is asked for, so this asks the USB back end alone."""
     try:
+        import usb.core  # noqa: F401  (without it, pyvisa would be loaded for nothing)
         from pyvisa_py.usb import USBInstrSession
 
         return [Found("visa", address, "USB instrument") for address in USBInstrSession.list_resources()]

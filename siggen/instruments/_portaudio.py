@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from siggen import instruments
 from siggen.core.errors import InputError
-from siggen.instruments._device import Fault
 
 _CLOSING = 2.0  # seconds
 
@@ -71,7 +71,7 @@ def open_stream(
         )
         opened.start()
     except library.PortAudioError as error:
-        raise Fault("disconnect", f"cannot open the sound card: {error}.") from error
+        raise instruments.Fault("disconnect", f"cannot open the sound card: {error}.") from error
     return opened
 
 

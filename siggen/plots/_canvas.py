@@ -51,7 +51,7 @@ def panels(
         "wspace": room["left"] * columns / wide,
         "hspace": room["between"] * rows / high,
     }
-    figure = Picture(figsize=(width, height), dpi=110, layout="none")
+    figure = Picture(figsize=(width, height), dpi=110)
     grid = figure.subplots(
         rows, columns, sharex=share, squeeze=False, height_ratios=heights, gridspec_kw=places
     )
@@ -67,7 +67,7 @@ def logarithmic(*axes: Axis) -> None:
     """Label logarithmic axes, once their limits are known, in plain numbers and without minor ticks."""
     for axis in axes:
         low, high = axis.get_view_interval()
-        steps = (
+        steps: Any = (
             (1,)
             if high > 300 * low
             else (1, 3)

@@ -10,7 +10,7 @@ from siggen.core.checks import Array
 from siggen.core.errors import InputError
 from siggen.storage._options import check_size
 from siggen.storage._sheet import Column, counted
-from siggen.storage._timing import EVEN, in_order, pace, pace_between_gaps
+from siggen.storage._timing import EVEN, in_order, pace, pace_between_gaps, same_rate
 
 BRIDGED = 5  # the longest gap, in samples, that does not end a stretch by default
 
@@ -45,7 +45,7 @@ class Aligner:
                 )
         own = pace_between_gaps(max((times for times, _ in parts), key=len))
         rate = self._rate(own, parts[0][0], alone=not others)
-        regular = self.keep_times or (own is not None and abs(own / rate - 1) < 0.02)
+        regular = self.keep_times or (own is not None and same_rate(own, rate))
         for part in parts:
             for times, values in self._between_gaps(*part, rate, regular):
                 if regular:
@@ -87,7 +87,7 @@ class Aligner:
             yield members, in_order(times, np.column_stack(vectors), self.notes)
 
     def _rate(self, own: float | None, times: Array, alone: bool) -> float:
-        if own and self.rate and alone and abs(own / self.rate - 1) >= 0.02:
+        if own and self.rate and alone and not same_rate(own, self.rate):
             raise InputError(
                 f"it is at {own:g} Hz and the rate given is {self.rate:g} Hz; leave the rate out, "
                 "correct the --time-unit, or give --time none to ignore the stamps."
@@ -106,7 +106,7 @@ class Aligner:
                 "model that takes uneven samples."
             )
         rate = self.rate or own or 0.0
-        if own is None or abs(own / rate - 1) >= 0.02:
+        if own is None or not same_rate(own, rate):
             self.notes.append(f"Samples at {spread} were resampled at {rate:g} Hz.")
         return rate
 

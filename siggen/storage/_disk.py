@@ -7,6 +7,7 @@ from typing import Any
 
 from siggen.core.errors import InputError, StorageError
 from siggen.core.files import replacing
+from siggen.core.text import as_builtin
 
 CHUNK = 1 << 22  # bytes handled at a time, so that memory does not grow with a file
 LARGEST_DOCUMENT = 1 << 26
@@ -16,10 +17,7 @@ def plain(value: Any) -> Any:
     """`value` in JSON's types. Arrays become lists, NaN becomes null, and unknown objects their text."""
     import msgspec
 
-    def convert(item: Any) -> Any:
-        return item.tolist() if hasattr(item, "tolist") else str(item)
-
-    return json.loads(msgspec.json.encode(value, enc_hook=convert))
+    return json.loads(msgspec.json.encode(value, enc_hook=as_builtin))
 
 
 def crc32(path: Path, start: int = 0, stop: int | None = None, running: int = 0) -> int:

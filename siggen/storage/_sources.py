@@ -15,6 +15,7 @@ from siggen.storage import _layout as layout
 from siggen.storage._options import READING_OPTIONS, listed
 from siggen.storage._sheet import Column, Sheet, listing
 from siggen.storage._table import Keys, Table, longest, naming
+from siggen.storage._timing import same_rate
 
 
 def is_run(path: Any) -> bool:
@@ -88,7 +89,7 @@ def read_signal(
         with naming(source):
             values = _samples(table, column)
     with naming(source):
-        if rate and own_rate and abs(rate / own_rate - 1) > 0.02:
+        if rate and own_rate and not same_rate(rate, own_rate):
             raise InputError(
                 f"it is at {own_rate:g} Hz and the rate given is {rate:g} Hz; leave the rate out, or give "
                 "--time none to play its samples at another speed."

@@ -20,6 +20,7 @@ from siggen.storage._conditions import conditions, windows
 from siggen.storage._options import Key, listed
 from siggen.storage._sheet import Column, Sheet, counted, find, listing
 from siggen.storage._tidy import Tidier
+from siggen.storage._timing import same_rate
 
 Keys = Key | Sequence[Key] | None
 
@@ -185,10 +186,8 @@ class Table(Printed):
             return self
         if not (self.rate or rate):
             raise InputError("it gives no sample rate; give --rate in Hz, or name its --time column.")
-        close = rate and (self.rate is None or abs(rate / self.rate - 1) < 0.02)
-        times = np.arange(len(self)) / ((rate if close else self.rate) or 1.0)
-        columns = [replace(column, times=times) for column in self.columns]
-        return Table(self.source, Sheet(columns, {}, list(self.notes), self.own), (), self.rate, self._logged)
+        close = rate and (self.rate is None or same_rate(rate, self.rate))
+        return self._at(np.arange(len(self)) / ((rate if close else self.rate) or 1.0))
 
     def _beside(self, outputs: Table, rate: float | None) -> Table:
         """This table of inputs on the clock of `outputs`."""
@@ -198,12 +197,13 @@ class Table(Printed):
                     f"it has {len(outputs)} rows, and {self.source} has {len(self)} and no time base, so "
                     "they cannot be matched; give both a time column."
                 )
-            times = outputs.times
-        else:
-            timed = self._timed(self.rate)
-            if timed.times is None or outputs.times is None or not np.array_equal(timed.times, outputs.times):
-                return timed
-            times = outputs.times
+            return self._at(outputs.times)
+        timed = self._timed(self.rate)
+        if timed.times is None or outputs.times is None or not np.array_equal(timed.times, outputs.times):
+            return timed
+        return self._at(outputs.times)
+
+    def _at(self, times: Array) -> Table:
         columns = [replace(column, times=times) for column in self.columns]
         return Table(self.source, Sheet(columns, {}, list(self.notes), self.own), (), self.rate, self._logged)
 

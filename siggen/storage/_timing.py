@@ -48,6 +48,11 @@ def pace(times: Array) -> Pace | None:
     return Pace(plain_rate(step, min(jitter, 1) / count), jitter / 2)
 
 
+def same_rate(one: float, other: float) -> bool:
+    """Whether two rates differ by no more than a logger's clock and a rounded figure may."""
+    return abs(one / other - 1) < 0.02
+
+
 def plain_rate(step: float, doubt: float) -> float:
     """1/step, where the rate or the step has the fewest digits that its relative `doubt` allows."""
     for digits in range(15):

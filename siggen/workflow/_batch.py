@@ -19,12 +19,11 @@ from siggen.core.shown import Printed
 from siggen.core.text import table as text_table
 from siggen.workflow._batch_model import arrived, portable
 from siggen.workflow._batch_paths import find_runs, stamp
-from siggen.workflow._batch_pool import Workers
+from siggen.workflow._batch_pool import SMALL, Workers
 from siggen.workflow._batch_rows import Row, Task, as_dicts, by_name, fields_of, tabulate
 from siggen.workflow._fit import check_share, fit_files
 from siggen.workflow._model import FAMILIES
 
-SMALL = 1 << 20  # bytes of a file whose black-box fit is in no danger of running out of memory
 LISTED = 10  # rows that a printed batch names for each kind of trouble
 
 

@@ -19,11 +19,13 @@ from siggen.core.errors import InputError, SiggenError
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in ("OMP", "OPENBLAS", "MKL")}
 _IDLE_SECONDS = 10  # after which a worker leaves, so that none outlives a batch that was killed
 _CONNECT_SECONDS = 10
-_START_SECONDS = 0.3  # that a worker takes to start
+_START_SECONDS = 0.3  # that a worker takes to start, at least
+_FEW = 50  # tasks that may be over before it has
 _IN_FLIGHT = 2048  # tasks handed to a cluster at a time
 _BUNDLE = 32  # harmless tasks that a local worker is offered at once
 _BUNDLE_SECONDS = 0.05  # after which it answers with those that it has done
 MOST_WORKERS = 1024
+SMALL = 1 << 20  # bytes of data whose fit is in no danger of running out of memory
 
 
 class Workers(TypedDict, total=False):
@@ -66,22 +68,21 @@ def spread(
     """Call ``done(key, result)`` for each of `tasks` as soon as it ends; the result may be a `Failure`.
 
     A local worker that dies is replaced, and its task is tried once more; the others carry on undisturbed.
-    `harmless` tasks cannot kill a process, so by default they run in this one while that is the quicker way.
+    `harmless` tasks cannot kill a process, so by default a few run in this one while that is quicker.
     """
-    waiting, suspects = deque(tasks), set()
+    waiting, suspects = deque(tasks), set[str]()
 
     def settle(key: str, outcome: Any) -> None:
         if isinstance(outcome, Failure) and outcome.fatal:
             raise InputError(outcome.message)
         done(key, outcome)
 
-    if harmless and all(given is None for given in where.values()):
-        prepared, seconds, each = functools.cache(job), [], 0.0
-        while waiting and len(waiting) * each < 2 * _START_SECONDS:
+    if harmless and len(tasks) <= _FEW and all(given is None for given in where.values()):
+        prepared, seconds = functools.cache(job), list[float]()
+        while waiting and not _worth_workers(seconds, len(waiting)):
             key, began = waiting.popleft(), time.monotonic()
             settle(key, _attempt(prepared, tasks[key]))
             seconds.append(time.monotonic() - began)
-            each = fmean(seconds[1:] or [seconds[0] - _START_SECONDS])  # the first pays for the imports
         if not waiting:
             return
     import cloudpickle
@@ -149,6 +150,12 @@ def spread(
                 for future in [one for one in lane.tasks if one.done() and not one.exception()]:
                     collect(lane, future)
             raise
+
+
+def _worth_workers(seconds: list[float], left: int) -> bool:
+    """From the `seconds` of the tasks so far. A worker would pay again for the imports of the first."""
+    first, *others = seconds or [0.0]
+    return bool(others) and left * fmean(others) > 2 * max(first, _START_SECONDS)
 
 
 @contextmanager

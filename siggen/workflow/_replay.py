@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from siggen import storage, workflow
+from siggen import storage
 from siggen.core.errors import InputError, StorageError
 from siggen.core.files import Place
 from siggen.core.shown import Printed
@@ -19,6 +19,7 @@ from siggen.workflow._change import Change, compare_responses
 from siggen.workflow._fit import Analysis, fit_files
 from siggen.workflow._fits import stored_model
 from siggen.workflow._model import FAMILIES
+from siggen.workflow._stage import opened
 
 # Another processor or release may move an estimate by this share of its standard error, and no further.
 ROUNDING = 1e-3
@@ -97,11 +98,10 @@ def play_again(folder: Place, bench: Any, out: Place | None = None) -> Change:
     """Play the signal of the run in `folder` on `bench`, open or by name, and compare the responses."""
     run = storage.load(folder)
     before = run.data  # damage is found before anything is played
-    if isinstance(bench, str | os.PathLike):
-        with workflow.connect(bench) as opened:
-            return play_again(folder, opened, out)
     signal, periods = _one_period(run.signal)
-    return compare_responses(before, bench.play(signal, out, periods).data)
+    with opened(bench) as live:
+        after = live.play(signal, out, periods).data
+    return compare_responses(before, after)
 
 
 def _one_period(signal: Signal) -> tuple[Signal, int]:

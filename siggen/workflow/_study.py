@@ -19,7 +19,7 @@ from siggen.core.signal import Signal
 from siggen.core.text import table as text_table
 from siggen.workflow._batch import Batch
 from siggen.workflow._batch_model import arrived, portable
-from siggen.workflow._batch_pool import Workers
+from siggen.workflow._batch_pool import SMALL, Workers
 from siggen.workflow._batch_rows import Task, by_name, fields_of, tabulate
 from siggen.workflow._fit import fit_data
 
@@ -124,7 +124,8 @@ def study(
     recipe = [__version__, identity, signal.values, signal.rate, signal.hold, given]
     tasks = [Task(f"trial {k + 1}", k) for k in range(trials)]
     job = functools.partial(_trials, signal, sent, *given)
-    return Study(*tabulate(f"Running {trials} trials", job, recipe, tasks, table, **where))
+    harmless = signal.values.nbytes < SMALL
+    return Study(*tabulate(f"Running {trials} trials", job, recipe, tasks, table, harmless, **where))
 
 
 def _trials(

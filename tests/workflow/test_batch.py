@@ -180,14 +180,14 @@ def test_bundled_tasks_all_end_even_if_a_worker_dies_among_them(tmp_path):
     assert sorted(found) == sorted((name, name.upper()) for name in names)
 
 
-@pytest.mark.parametrize(("harmless", "seconds", "here"), [(True, 0, 3), (True, 60, 1), (False, 0, 0)])
+@pytest.mark.parametrize(("harmless", "seconds", "here"), [(True, 0, 5), (True, 60, 2), (False, 0, 0)])
 def test_only_quick_and_harmless_tasks_stay_in_this_process(mocker, harmless, seconds, here):
     clock = mocker.patch("siggen.workflow._batch_pool.time")
     clock.monotonic.side_effect = (seconds * k for k in range(100))
     found = {}
-    spread(lambda: lambda task: os.getpid(), dict.fromkeys("abc"), found.__setitem__, harmless)
+    spread(lambda: lambda task: os.getpid(), dict.fromkeys("abcde"), found.__setitem__, harmless)
     assert list(found.values()).count(os.getpid()) == here
-    assert len(found) == 3
+    assert len(found) == 5
 
 
 def test_workers_never_run_the_callers_script_again(line):

@@ -1,9 +1,12 @@
 """Transfers to and from a plain loopback instrument, and a whole play on simulated ones."""
 
+import itertools
 import re
 import socket
+import struct
 import threading
 import zlib
+from binascii import crc_hqx
 from contextlib import suppress
 from functools import cache
 
@@ -13,6 +16,7 @@ from jobs import Job
 
 VISA = {"read_termination": "\n", "write_termination": "\n", "timeout": 60_000}
 RATE = 1000
+CLIPPING = "sim:cable?clip=0.8&seed=1"
 
 
 class Loopback:
@@ -151,14 +155,18 @@ def playing(via, name, sizes, rate=RATE, **baselines):
     )
 
 
-def play_by_hand(size):
-    """The same simulated generator and scope, with no read-back, no limits and no stored run."""
+def rig_of(**options):
     from siggen import Limits
     from siggen.simulators import CABLE
     from siggen.simulators._options import Options
     from siggen.simulators._rig import Rig
 
-    rig, u = Rig(CABLE, Limits(-1, 1), Options.of({"noise": 0})), levels(size)
+    return Rig(CABLE, Limits(-1, 1), Options.of({"noise": 0} | options))
+
+
+def play_by_hand(size, **options):
+    """The same simulated generator and scope. No script here has read-backs, limits or a stored run."""
+    rig, u = rig_of(**options), levels(size)
     rig.recorder.slowest, rig.recorder.depth = np.inf, min(200 * (size + 20), 2_000_000)
     generator, recorder = (resource(rig.document[side]["address"]) for side in ("source", "recorder"))
     scale = 1.1 * size / RATE / 10
@@ -190,10 +198,149 @@ def play_by_hand(size):
     return work
 
 
+def card_by_hand(size):
+    """48 frames a sample, as siggen takes. A step on the loopback channel marks the start."""
+    card, frames = rig_of(via="audio").card, np.repeat(0.8 * levels(size), 48)
+    played = np.pad(np.c_[frames, np.full(len(frames), 0.5)], ((0, 8192), (0, 0)))
+
+    def work():
+        blocks = []
+
+        def callback(heard, out, count, *_):
+            out[:] = played[len(blocks) * count :][:count]
+            blocks.append(heard.copy())
+
+        stream = card.Stream(48 * RATE, (card.inputs, card.outputs), callback)
+        stream.start()
+        while sum(map(len, blocks[-1:])) * len(blocks) < len(frames) + 4096:
+            card.sleep(10)
+        stream.close()
+        heard = np.vstack(blocks)
+        return heard[np.argmax(heard[:, -1] > 0.25) + 24 :: 48, 0] * 4
+
+    return work
+
+
+def board_by_hand(size):
+    """The protocol of docs/serial-protocol.md, with no check of what comes back."""
+    import serial
+
+    rig = rig_of(via="serial")
+    port, numbers = serial.serial_for_url(rig.document["source"]["port"], timeout=5), itertools.count()
+    data = np.rint((3.2 * np.r_[levels(size), 0] + 4.096) * 8000).astype("<u2").tobytes()
+
+    def send(kind, payload=b""):
+        body = kind + bytes([next(numbers) % 256]) + payload
+        body += crc_hqx(body, 0xFFFF).to_bytes(2, "big")
+        port.write(b"\xc0" + body.replace(b"\xdb", b"\xdb\xdd").replace(b"\xc0", b"\xdb\xdc") + b"\xc0")
+
+    def work():
+        send(b"S")
+        send(b"C", struct.pack("<BB4H", 1, 1, 60_000, 32768, 0, 65535))
+        send(b"G", struct.pack("<I", 10**9 // RATE))
+        sent, heard, unread = 0, bytearray(), b""
+        while len(heard) < len(data):
+            while sent < min(len(heard) + 8000, len(data)):
+                send(b"D", data[sent : (sent := sent + 120)])
+            *frames, unread = (unread + port.read(port.in_waiting or 1)).split(b"\xc0")
+            for frame in filter(lambda frame: frame[:1] == b"r", frames):
+                heard += frame.replace(b"\xdb\xdc", b"\xc0").replace(b"\xdb\xdd", b"\xdb")[2:-2]
+        send(b"S")
+        return np.frombuffer(heard, "<u2")[1:] / 8000 - 4.096
+
+    return work
+
+
+def supply_by_hand(size):
+    rig = rig_of(via="text")
+    supply, meter = (resource(rig.document[side]["address"]) for side in ("source", "recorder"))
+
+    def work():
+        readings = []
+        for level in np.r_[levels(size), 0]:
+            readings.append(meter.query_ascii_values("READ?")[0])
+            supply.query(f"VOLT {3.2 * level:.4f};:OUTP ON;*OPC?")
+            rig.clock.sleep(0.01)
+        return np.array(readings)
+
+    return work
+
+
 def check(size):
     from siggen import workflow
 
     return lambda: workflow.check("sim:cable").paths[0].gain
+
+
+def check_by_hand(size):
+    """Gain and offset only: no delay, noise or clock error."""
+    play = play_by_hand(size, noise=0.005)
+    return lambda: np.polyfit(levels(size), play(), 1)[0]
+
+
+def record(size):
+    import siggen
+
+    with siggen.connect("sim:cable") as bench:
+        bench.play(siggen.Signal(levels(size), RATE), out="run")
+
+
+def again(size):
+    from siggen import workflow
+
+    return lambda: workflow.play_again("run", CLIPPING).changed
+
+
+def again_by_hand(size):
+    """An F test of the difference against a cubic in the input, which takes the noise to be white."""
+    from scipy.stats import f
+
+    play, before = play_by_hand(size, noise=0.005, clip=0.8), np.load("run/y.npy")[:size, 0]
+
+    def work():
+        difference = play() - before
+        left = np.polyfit(levels(size), difference, 3, full=True)[1][0]
+        return f.sf((difference @ difference - left) / 4 / (left / (size - 4)), 4, size - 4) < 1e-3
+
+    return work
+
+
+def devices(size):
+    from siggen import instruments
+
+    return lambda: [found.kind for found in instruments.devices()[0]]
+
+
+def devices_by_hand(size):
+    import sounddevice
+    from serial.tools.list_ports import comports
+
+    return lambda: ["audio"] * len(sounddevice.query_devices()) + ["serial"] * len(comports())
+
+
+def serving(plant):
+    """The time until a client has its first answer."""
+
+    def side(size):
+        from siggen import simulators
+
+        def work():
+            with simulators.serve(plant) as rig:
+                port = int(rig.document["source"]["address"].split("::")[2])
+                with socket.create_connection(("127.0.0.1", port)) as client:
+                    client.sendall(b"*IDN?\n")
+                    return "33522B" in client.recv(100).decode()
+
+        return work
+
+    return Job(
+        f"simulate {plant}",
+        (1,),
+        lambda answered, size: answered,
+        side,
+        f"simulate {plant} --seconds 0",
+        lambda found: found["source"].startswith("TCPIP::127.0.0.1::"),
+    )
 
 
 JOBS = [
@@ -215,9 +362,9 @@ JOBS = [
         peers={"pyvisa": read_pyvisa},
     ),
     playing("visa", "generator and scope", (400, 40_000), pyvisa=play_by_hand),
-    playing("audio", "sound card", (400, 40_000)),
-    playing("serial", "serial DAC", (400, 10_000)),
-    playing("text", "supply and meter", (100, 2_000), rate=100),
+    playing("audio", "sound card", (400, 40_000), sounddevice=card_by_hand),
+    playing("serial", "serial DAC", (400, 10_000), pyserial=board_by_hand),
+    playing("text", "supply and meter", (100, 2_000), rate=100, pyvisa=supply_by_hand),
     Job(
         "check a cable",
         (1000,),
@@ -225,5 +372,27 @@ JOBS = [
         check,
         "check sim:cable",
         lambda found: found["channels"][0]["gain"],
+        baselines={"a pyvisa script": check_by_hand},
     ),
+    Job(
+        "replay on a bench",
+        (400, 40_000),
+        lambda changed, size: changed,
+        again,
+        f"replay run --bench {CLIPPING} --out {{out}}",
+        lambda found: found["changed"],
+        record,
+        baselines={"a pyvisa script": again_by_hand},
+    ),
+    Job(
+        "devices",
+        (1,),
+        lambda kinds, size: [kind for kind in kinds if kind != "visa"] == devices_by_hand(size)(),
+        devices,
+        "devices",
+        lambda found: [device["kind"] for device in found["devices"]],
+        baselines={"sounddevice and pyserial": devices_by_hand},
+    ),
+    serving("cable"),
+    serving("duffing"),
 ]

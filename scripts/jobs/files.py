@@ -1,13 +1,17 @@
 """Reading and writing files, stored runs, replays, reports and batches."""
 
+import base64
+import io
+import json
 from pathlib import Path
 
 import numpy as np
 
-from jobs import Job
+from jobs import Job, _by_hand
 
 ORDERS = {"na": 2, "nb": 2, "nk": 1}
 A1 = -1.5
+TRUTH, NOISE = {"k": 4.2, "c": 1.0, "k3": 1.5, "b": 1.8}, 0.01
 
 
 def columns(rows):
@@ -175,6 +179,84 @@ def report(size):
     return lambda: workflow.report("run", "run/report.html").verdict
 
 
+def report_by_hand(size):
+    """The report's seven pictures and its test of the residuals, with no bands, intervals or provenance."""
+    from matplotlib.figure import Figure
+    from scipy import signal
+
+    def picture(*panels, scale="linear"):
+        figure, png = Figure(figsize=(9, 1 + 1.7 * len(panels)), layout="constrained"), io.BytesIO()
+        for axes, lines in zip(figure.subplots(len(panels), squeeze=False).flat, panels, strict=True):
+            axes.imshow(lines) if isinstance(lines, np.ndarray) else axes.plot(*lines)
+            axes.set(xscale=scale, xlabel="x", ylabel="y")
+        figure.savefig(png, dpi=160)
+        return f'<img src="data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}">'
+
+    def work():
+        u, y = (np.load(f"run/{name}.npy")[:, 0] for name in "uy")
+        fit, t = json.loads(Path("run/fit.json").read_text())["fit"], np.arange(len(u)) / 1000
+        theta, covariance = np.array(fit["theta"]["values"]), np.reshape(fit["covariance"]["values"], (5, 5))
+        a, b, std = np.r_[1, theta[:2]], np.r_[0, theta[2:4]], covariance.diagonal() ** 0.5
+        free, errors = signal.lfilter(b, a, u), (signal.lfilter(a, 1, y) - signal.lfilter(b, 1, u))[2:]
+        own, cross = (
+            [np.corrcoef(errors[k:], x[: len(x) - k])[0, 1] for k in range(25)] for x in (errors, u[2:])
+        )
+        hertz, power = signal.welch(u, 1000)
+        measured, model = signal.csd(u, y, 1000)[1] / power, signal.freqz(b, a, hertz, fs=1000)[1]
+        pictures = [
+            picture((t, y, t, free), (t, y - free), (t, u)),
+            picture((own,), (cross,)),
+            picture(
+                *((hertz, part(measured), hertz, part(model)) for part in (np.abs, np.angle)), scale="log"
+            ),
+            picture((np.roots(a).real, np.roots(a).imag, "x", np.roots(b), 0 * np.roots(b), "o")),
+            picture(covariance / np.outer(std, std)),
+            picture((t, u), (hertz, power)),
+            picture(([t[-1], 100 * t[-1]], np.outer([1, 0.1], std / abs(theta))), scale="log"),
+        ]
+        Path("run/plain.html").write_text(f"<pre>{np.c_[theta, std]}</pre>{''.join(pictures)}")
+        return "The model fits" if len(u) * np.dot(cross, cross) < 52.6 else "It does not"
+
+    return work
+
+
+def write_signal(trials):
+    np.save("u.npy", _by_hand.binary(400, 30))
+
+
+def study(trials):
+    from siggen import Signal, workflow
+
+    signal = Signal(np.load("u.npy"), _by_hand.RATE)
+    return lambda: workflow.study(signal, "duffing", NOISE, TRUTH, trials=trials).scatter["k"][2:4]
+
+
+def study_by_hand(trials):
+    """jax.jit around a Runge-Kutta loop and its Jacobian, in SciPy's least squares."""
+    import jax
+    from scipy.optimize import least_squares
+
+    jax.config.update("jax_enable_x64", True)
+    u, bounds = np.load("u.npy"), (_by_hand.LOW, _by_hand.HIGH)
+    outputs, slopes = (jax.jit(f) for f in (_by_hand.outputs, jax.jacfwd(_by_hand.outputs)))
+
+    def trial(y):
+        found = least_squares(
+            lambda p: np.asarray(outputs(p, u)) - y,
+            np.mean(bounds, 0),
+            lambda p: np.asarray(slopes(p, u)),
+            bounds,
+        )
+        return found.x[0], np.linalg.inv(found.jac.T @ found.jac)[0, 0] * np.mean(found.fun**2)
+
+    def work():
+        noise = np.random.default_rng(0).normal(0, NOISE, (trials, len(u)))
+        k, variances = np.transpose([trial(y) for y in noise + outputs(np.array([*TRUTH.values()]), u)])
+        return k.std(ddof=1), variances.mean() ** 0.5
+
+    return work
+
+
 def batch(size):
     from siggen import workflow
 
@@ -218,6 +300,7 @@ JOBS = [
         "report run",
         lambda found: found["verdict"],
         store_fitted,
+        baselines={"a matplotlib script": report_by_hand},
     ),
     Job(
         "batch of ARX fits",
@@ -228,5 +311,16 @@ JOBS = [
         lambda found: [row["params"]["a1"] for row in found["rows"]],
         store_many,
         {"SIPPY": sippy_arx("line/*")},
+    ),
+    Job(
+        "study of so many trials",
+        (20, 500),
+        lambda errors, trials: abs(errors[0] / errors[1] - 1) < 2.5 / trials**0.5,
+        study,
+        f"study u.npy --rate 20 --model duffing --noise {NOISE} --trials {{size}} --table {{out}}.csv "
+        + " ".join(f"--truth {name}={value}" for name, value in TRUTH.items()),
+        lambda found: [found["scatter"]["k"][name] for name in ("spread", "std")],
+        write_signal,
+        baselines={"JAX and SciPy": study_by_hand},
     ),
 ]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from itertools import accumulate, pairwise
 from typing import Any, TypedDict
 
 import numpy as np
@@ -148,7 +149,7 @@ class Points:
         x, criterion, seen = self.x, replace(self.criterion, regularize=delta), np.isfinite(y)
         how: dict[str, Any] = {"coloured": final and self.options.get("coloured", False)}
         if family.linear:
-            return regress(self._slopes(family), y, criterion, exact=final, **how)
+            return regress(_slopes(family, x), y, criterion, exact=final, **how)
 
         def residuals(theta: Array) -> Array:
             errors = y - family.values(x, theta)
@@ -201,11 +202,6 @@ class Points:
                     return found
         return None
 
-    def _slopes(self, family: Family) -> Array:
-        """The regressors of a linear family."""
-        slopes = family.slopes(self.x, np.zeros(0))
-        return slopes if np.isfinite(slopes.sum()) else np.nan_to_num(slopes)
-
     def _tuned(self, family: Family) -> tuple[float, Array]:
         """δ as given or as chosen, and the squared errors on the validation points."""
         if self.strength != "auto":
@@ -228,7 +224,8 @@ class Points:
         )
         if fitted >= len(family.names) * (not delta) + 1:
             with suppress(FitError), np.errstate(all="ignore"):
-                errors = y - np.nan_to_num(self._unseen(family, delta), nan=self.y[self.seen].mean())
+                unseen = self._unseen(family, delta)
+                errors = y - np.where(np.isnan(unseen), self.y[self.seen].mean(), unseen)
         errors = np.abs(errors[root > 0] * root[root > 0])
         # Under a robust loss, outliers must not choose the size.
         with np.errstate(over="ignore"):
@@ -250,16 +247,30 @@ class Points:
 
     def _unseen_by_sums(self, family: Family, delta: float) -> Array:
         """The same for linear least squares, in a basis in which each fold's sums lose no digits."""
-        slopes, y = self._slopes(family), np.where(self.seen, self.y, 0.0) * self.root
-        d, strength = slopes.shape[1], delta * np.count_nonzero(self.root) * (1 - 1 / FOLDS)
-        R = np.vstack([compress(slopes, y, self.root)[0], math.sqrt(strength) * np.eye(d)])
+        order, x, y, root, parts = self._by_fold
+        slopes = _slopes(family, x)
+        d, strength = slopes.shape[1], delta * np.count_nonzero(root) * (1 - 1 / FOLDS)
+        R = np.vstack([compress(slopes, y, root)[0], math.sqrt(strength) * np.eye(d)])
         basis = Quadratic(R, np.zeros(2 * d)).root()
-        even = slopes @ basis
-        parts = [(even[rows] * self.root[rows, None], y[rows]) for rows in self.folds]
-        squares, moments = np.array([J.T @ J for J, _ in parts]), np.array([z @ J for J, z in parts])
+        even = basis.T @ slopes.T
+        weighed = even * root
+        squares = np.array([weighed[:, rows] @ weighed[:, rows].T for rows in parts])
+        moments = np.array([weighed[:, rows] @ y[rows] for rows in parts])
         total = squares.sum(axis=0) + strength * basis.T @ basis + 1e-12 * np.eye(basis.shape[1])
         each = np.linalg.solve(total - squares, (moments.sum(axis=0) - moments)[..., None])[..., 0]
         modelled = np.empty(len(y))
-        for rows, column in zip(self.folds, each @ even.T, strict=True):
-            modelled[rows] = column[rows]
+        modelled[order] = np.concatenate([one @ even[:, rows] for one, rows in zip(each, parts, strict=True)])
         return modelled
+
+    @cached_property
+    def _by_fold(self) -> tuple[Any, Array, Array, Array, list[slice]]:
+        """An order that keeps each fold together; x, weighted y and the root in it; and the folds."""
+        order, ends = np.concatenate(self.folds), accumulate(map(len, self.folds), initial=0)
+        y = np.where(self.seen, self.y, 0.0) * self.root
+        return order, self.x[order], y[order], self.root[order], [slice(*pair) for pair in pairwise(ends)]
+
+
+def _slopes(family: Family, x: Array) -> Array:
+    """The regressors of a linear family."""
+    slopes = family.slopes(x, np.zeros(0))
+    return slopes if np.isfinite(slopes.sum()) else np.nan_to_num(slopes)

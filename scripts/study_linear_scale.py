@@ -26,7 +26,7 @@ def measure(name, samples):
     )
 
 
-JOBS = {job.name: job for job in linear.JOBS if job.command}
+JOBS = {job.name: job for job in linear.JOBS if job.command and job.name != "tf-unaided"}
 
 if __name__ == "__main__":
     with ProcessPoolExecutor(1, max_tasks_per_child=1) as pool:

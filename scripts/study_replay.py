@@ -12,11 +12,15 @@ import siggen
 from siggen import models
 from siggen.workflow import compare_responses
 
-NOISES = {
-    "white": ([1], [1]),
-    "coloured": ([1], [1, -0.9]),
-    "drifting": ([1], [1, -0.995]),
-    "smoothed": ([1, 1, 1], [1]),
+WHITE, DRIFT = ([1], [1]), ([1], [1, -0.995])
+NOISES = {  # each is a sum of filtered white noises, by their shares of the power
+    "white": [(1, WHITE)],
+    "coloured": [(1, ([1], [1, -0.9]))],
+    "smoothed": [(1, ([1, 1, 1], [1]))],
+    "resonant": [(1, ([1], [1, -1.6, 0.9]))],
+    "drifting": [(1, DRIFT)],
+    "half drift": [(0.5, WHITE), (0.5, DRIFT)],
+    "a tenth drift": [(0.9, WHITE), (0.1, DRIFT)],
 }
 
 
@@ -29,10 +33,14 @@ def alarms(
     u = np.repeat(random.uniform(*limits, 80), 5)
     moved = truth if move is None else truth | {move[0]: truth[move[0]] * move[1]}
     clean = [models.simulate(model, params, u, rate, "zoh").y[:, 0] for params in (truth, moved)]
-    scale = level / np.linalg.norm(lfilter(*NOISES[noise], np.eye(1, 3000)[0]))
+    pulse = np.eye(1, 3000)[0]
+    parts = [
+        (level * share**0.5 / np.linalg.norm(lfilter(*shape, pulse)), shape) for share, shape in NOISES[noise]
+    ]
 
     def record(y: np.ndarray) -> siggen.Data:
-        return siggen.Data(u, y + scale * lfilter(*NOISES[noise], random.normal(size=1400))[1000:], rate)
+        noises = (scale * lfilter(*shape, random.normal(size=1400))[1000:] for scale, shape in parts)
+        return siggen.Data(u, y + sum(noises), rate)
 
     return float(np.mean([compare_responses(*map(record, clean)).changed for _ in range(trials)]))
 

@@ -2,7 +2,7 @@
 
 If the plant is the same, the difference d of the responses is noise, which is independent of the input and of
 their mean s. A change of gain, dynamics, nonlinearity or offset makes d a filtered function of those. So d is
-regressed on such functions, after a filter that makes its noise white, and an F test decides.
+regressed on such functions, and what they explain is held against the spectrum of what they leave.
 """
 
 from collections.abc import Iterator
@@ -15,14 +15,16 @@ import numpy as np
 from siggen.core.checks import Array
 from siggen.core.data import Data
 from siggen.core.errors import InputError
+from siggen.core.sampling import correlation
 from siggen.core.shown import Printed
 from siggen.core.text import table
-from siggen.workflow._change_chance import chance_of_noise, unexplained
+from siggen.models._recursion import recur
 
 FALSE_ALARM = 1e-3
 FEWEST = 16  # samples
 MOST_ROWS = 30_000  # of a longer record, so many evenly spread rows are regressed
-ORDER = 8  # of the plant's rough model, and the most of the noise's
+ORDER = 8  # of the plant's rough model
+STAGES = (1, 3, 5, 10, None)  # how many shapes are tried: the fewer, the better slow noise is known
 
 
 @dataclass(frozen=True)
@@ -79,38 +81,45 @@ def compare_responses(before: Data, after: Data) -> Change:
 
 
 def _test(u: Array, first: Array, second: Array, aligned: bool) -> tuple[float, float, float, float]:
-    from scipy.linalg import orth
+    from siggen.workflow._change_chance import chance_of_noise
 
     if not aligned:
         second = _shifted_onto(second, first)
-    d, known = second - first, np.isfinite(second - first)
-    most = min(ORDER, len(d) // 20 + 1)
-    rows = np.flatnonzero(np.convolve(known, np.ones(most + 1))[: len(d)] > most)  # those with a known past
-    if len(rows) < FEWEST:
-        raise InputError(f"The runs share {len(rows)} samples; at least {FEWEST} are needed to compare them.")
-    mean = np.interp(np.arange(len(u)), np.flatnonzero(known), (first + second)[known] / 2)
-    if np.abs(d[known]).max() <= 1e-9 * np.abs(mean).max():
-        return float(mean.std()), 0.0, 0.0, 1.0
-    lags = rows[:: 1 + len(rows) // MOST_ROWS] - np.arange(most + 1)[:, None]
-    count = lags.shape[1]
+    known = np.flatnonzero(np.isfinite(second - first))
+    if len(known) < FEWEST:
+        raise InputError(
+            f"The runs share {len(known)} samples; at least {FEWEST} are needed to compare them."
+        )
+    mean = np.interp(np.arange(len(u)), known, (first + second)[known] / 2)
+    rows = known[:: 1 + len(known) // MOST_ROWS]
     # Where the instruments' delay is unknown, a shift by part of a sample is no change of the plant.
-    allowed = [] if aligned else [np.gradient(mean)[lags], np.gradient(np.gradient(mean))[lags]]
-    changes = [x[lags] for x in islice(_changes(u, mean), count // 4)]
-    shapes = np.stack([*allowed, *changes], axis=-1)  # (lag, row, shape)
-    shapes /= np.maximum(np.linalg.norm(shapes[0], axis=0), 1e-300)
-    basis = shapes @ (np.linalg.pinv(shapes[0], 1e-6) @ orth(shapes[0], 1e-6))
-    chance, rank = chance_of_noise(d[lags], basis, shapes[:, :, : len(allowed)]), basis.shape[-1]
-    variance = unexplained(d[lags[0]], shapes[0]) / (count - rank)
-    change = np.sqrt(max(unexplained(d[lags[0]], shapes[0, :, : len(allowed)]) / count - variance, 0))
+    allowed = [] if aligned else [np.gradient(mean)[rows], np.gradient(np.gradient(mean))[rows]]
+    shift = _basis(np.reshape(allowed, (-1, len(rows))).T)
+    shapes = np.column_stack([x[rows] for x in islice(_changes(u, mean), len(rows) // 4)])
+    d = (second - first)[rows]
+    unshifted = d - shift @ (shift.T @ d)
+    if np.abs(unshifted).max() <= 1e-9 * np.abs(mean).max():
+        return float(mean.std()), 0.0, 0.0, 1.0
+    bases = [np.hstack([shift, _basis(shapes[:, :count], shift)]) for count in STAGES]
+    chance = min(1, len(STAGES) * min(chance_of_noise(d, basis, shift.shape[1]) for basis in bases))
+    left = d - bases[-1] @ (bases[-1].T @ d)
+    variance = left @ left / (len(d) - bases[-1].shape[1])
+    change = np.sqrt(max(np.mean(unshifted**2) - variance, 0))
     return float(mean.std()), float(change), float(np.sqrt(variance / 2)), float(chance)
+
+
+def _basis(shapes: Array, known: Array | None = None) -> Array:
+    """Orthonormal columns that span what `shapes` add to the orthonormal `known` ones."""
+    shapes = shapes / np.maximum(np.linalg.norm(shapes, axis=0), 1e-300)
+    added = shapes if known is None else shapes - known @ (known.T @ shapes)
+    directions, sizes, _ = np.linalg.svd(added, full_matrices=False)
+    return directions[:, sizes > 1e-6]
 
 
 def _changes(u: Array, mean: Array) -> Iterator[Array]:
     """The shapes that a change of the plant gives to the difference, the likeliest first."""
-    from scipy.signal import lfilter
-
     s, inputs = mean - mean.mean(), list((u - u.mean(axis=0)).T)
-    yield from (np.ones(len(s)), s)
+    yield from (np.ones(len(s)), s, recur(np.array([1, -0.9]), s), s**2, s**3)
     order = min(ORDER, len(s) // 10)
     lagged = [_delayed(x[:MOST_ROWS], lag) for x in (s, *inputs) for lag in range(1, order + 1)]
     weights = np.linalg.lstsq(np.transpose([*lagged, np.ones(len(lagged[0]))]), s[:MOST_ROWS])[0]
@@ -119,10 +128,10 @@ def _changes(u: Array, mean: Array) -> Iterator[Array]:
     # A force on the plant, or a change of its coefficients, acts through the plant's own poles.
     forces = [s, _delayed(s, 1), *(_delayed(x, lag) for x in inputs for lag in (1, 2)), np.ones(len(s))]
     forces += [x**power for x in (s, *inputs) for power in (2, 3)]
-    yield from (lfilter([1], plant, force) for force in forces)
-    yield from (s**2, s**3, *inputs)
+    yield from (recur(plant, force) for force in forces)
+    yield from inputs
     for samples in (3, 12, 50):
-        yield from (lfilter([1], [1, -np.exp(-1 / samples)], x) for x in (s, *inputs))
+        yield from (recur(np.array([1, -np.exp(-1 / samples)]), x) for x in (s, *inputs))
 
 
 def _delayed(x: Array, lag: int) -> Array:
@@ -131,9 +140,8 @@ def _delayed(x: Array, lag: int) -> Array:
 
 def _shifted_onto(moved: Array, fixed: Array) -> Array:
     """`moved`, shifted by the whole samples at which it best matches `fixed`."""
-    from scipy.signal import correlate
-
     a, b = (np.nan_to_num(x - np.nanmean(x)) for x in (moved, fixed))
-    lag = int(correlate(a, b).argmax()) - len(b) + 1
+    match = correlation(a, b)
+    lag = (int(match.argmax()) + len(b)) % len(match) - len(b)
     source = np.arange(len(moved)) + lag
     return np.where((source >= 0) & (source < len(moved)), np.take(moved, source, mode="clip"), np.nan)

@@ -1,67 +1,63 @@
-"""An F test of a regression whose noise is autoregressive, of unknown colour.
+"""Whether a regression explains more than noise would, where the noise has an unknown spectrum.
 
-Arrays have the axes (lag, row, column): entry [i, k] is the value i samples before row k.
+The cosine transform makes the noise's values independent, also where it drifts. The logarithm of their
+variance is a smooth curve with a knot at each octave, plus the peaks of an autoregression.
 """
 
 import numpy as np
+from scipy.fft import dct
+from scipy.special import chdtrc
 
 from siggen.core.checks import Array
+from siggen.identify._colour import autoregression
 
-REACH = 5.0  # a partial autocorrelation is the tanh of a number up to this size
+SLOPE, BEND = 3.0, 0.8  # the standard deviations expected of the curve's rise and bend from knot to knot
+CAUTION = 3  # frequencies are weighted by this moment of their variance, so that doubtful ones count little
+SKEW = 1.2  # a log variance from few values has a longer upper tail than its standard error says
+DRAWS = 2000
 
 
-def chance_of_noise(target: Array, basis: Array, allowed: Array) -> float:
-    """The probability that noise alone lets the orthonormal `basis` explain so much more than `allowed`.
+def chance_of_noise(target: Array, basis: Array, allowed: int) -> float:
+    """The probability that noise lets the orthonormal `basis` add so much to its first `allowed` columns.
 
-    The colour is found by restricted likelihood, and the result is averaged over what that leaves open.
+    The spectrum is found from what the basis leaves, and the result is averaged over what that leaves open.
     Plain least squares would let the basis take up slow noise, and then call a drifting sensor significant.
     """
-    from scipy.optimize import minimize
-    from scipy.special import fdtrc
-
-    _, count, rank = basis.shape
-    left = target - (target @ basis[0]) @ basis[0].T
-    costs = [unexplained(left[0], left[1:n].T) * count ** (n / count) for n in range(2, len(target) + 1)]
-    order = int(np.argmin(costs)) + 1
-    columns = np.dstack([basis, target / np.linalg.norm(left[0]), allowed])[: order + 1]
-    # All rows but the first enter through their sums of products only, which a QR factor keeps.
-    factor = np.asarray(np.linalg.qr(np.hstack(list(columns[:, 1:])), mode="r"))
-    columns = np.concatenate([columns[:, :1], np.split(factor, order + 1, axis=1)], axis=1)
-    added, spare = max(rank - allowed.shape[-1], 1), count + order - rank
-
-    def cost(free: Array) -> float:
-        white, log_determinant = _whitened(columns[:, :, : rank + 1], np.tanh(free))
-        logs = np.log(np.abs(np.diagonal(np.linalg.qr(white, mode="r"))) + 1e-300)
-        return logs[:-1].sum() + spare * logs[-1] - log_determinant
-
-    def chance(free: Array) -> float:
-        shapes, d, others = np.split(_whitened(columns, np.tanh(free))[0], [rank, rank + 1], axis=1)
-        rest, without = unexplained(d[:, 0], shapes), unexplained(d[:, 0], others)
-        return fdtrc(added, spare, max(without - rest, 0) / added / (rest / spare))
-
-    best = minimize(cost, np.zeros(order), method="L-BFGS-B", bounds=[(-REACH, REACH)] * order).x
-    firsts = np.unique(np.clip(best[0] + np.sinh(np.linspace(-4, 6, 21)) / np.sqrt(count), -REACH, REACH))
-    trials = [np.r_[first, best[1:]] for first in firsts]
-    costs = [cost(trial) for trial in trials]
-    weights = np.exp(min(costs) - np.array(costs)) * np.gradient(firsts)
-    return float(np.average([chance(trial) for trial in trials], weights=weights))
+    columns = dct(np.column_stack([basis, target / np.linalg.norm(target)]), axis=0, norm="ortho")
+    logs, doubt = _spectrum(columns, autoregression(target - basis @ (basis.T @ target), 16))
+    margin = CAUTION * (doubt**2).sum(axis=1) / 2
+    q, r = np.linalg.qr(columns * np.exp(-(logs + margin) / 2)[:, None])
+    explained = (r[allowed:-1, -1] ** 2).sum()
+    bands = np.unique(np.geomspace(1, len(target), 60).astype(int)) - 1
+    shares = np.add.reduceat((q[:, allowed:-1] ** 2).sum(axis=1), bands)
+    draws = np.random.default_rng(0).standard_normal((DRAWS, doubt.shape[1]))
+    variances = np.exp(draws @ doubt[bands].T - margin[bands])
+    mean, square = variances @ shares, variances**2 @ shares  # of a sum of squares, taken as chi-squared
+    return float(chdtrc(mean**2 / square, explained * mean / square).mean())
 
 
-def unexplained(target: Array, columns: Array) -> float:
-    """The sum of squares that `columns` leave of `target`."""
-    columns = columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-300)
-    weights = np.linalg.lstsq(columns, target, rcond=1e-6)[0]
-    return max(float(np.sum((target - columns @ weights) ** 2)), 1e-300)
+def _spectrum(columns: Array, whitener: Array) -> tuple[Array, Array]:
+    """The log variance of what the other `columns` leave of the last, by restricted likelihood.
 
-
-def _whitened(x: Array, colour: Array) -> tuple[Array, float]:
-    """`x` whitened for noise of the partial autocorrelations `colour`, and that map's log determinant.
-
-    The samples before the first row are whitened by the shorter filters of Levinson's recursion.
+    Also returns a root of its covariance, with a row for each frequency.
     """
-    order, weights, head = len(colour), np.ones(1), []
-    scales = np.sqrt(np.cumprod(1 - colour[::-1] ** 2)[::-1])
-    for j, (partial, scale) in enumerate(zip(colour, scales, strict=True)):
-        head.append(scale * weights @ x[order - j : order + 1, 0])
-        weights = np.r_[weights, 0] - partial * np.r_[0, weights[::-1]]
-    return np.concatenate([head, np.tensordot(weights, x[: order + 1], 1)]), np.log(scales).sum()
+    count = len(columns)
+    place = np.log2(1 + np.arange(count) / 2) + 4 * np.arange(count) / count
+    knots = np.linspace(0, place[-1], int(place[-1]) + 2)
+    peaks = -2 * np.log(np.abs(np.fft.rfft(whitener, 2 * count)[:count]) + 1e-12)
+    peaks = np.maximum(peaks - np.median(peaks), 0)  # a dip may be where the columns took the noise away
+    units = np.eye(len(knots) + 1)
+    curves = np.column_stack([*(np.interp(place, knots, unit[:-1]) for unit in units[:-1]), peaks])
+    penalties = np.vstack([np.diff(units[:-1], 1, 0) / SLOPE, np.diff(units[:-1], 2, 0) / BEND, units[-1]])
+    prior, expected = penalties.T @ penalties, units[-1]
+    weights = expected - np.log(count) * (1 - units[-1])
+    for _ in range(60):  # Fisher's scoring
+        q, r = np.linalg.qr(columns * np.exp(-curves @ weights / 2)[:, None])
+        spare, squares = 1 - (q[:, :-1] ** 2).sum(axis=1), (q[:, -1] * r[-1, -1]) ** 2
+        score = curves.T @ (squares - spare) / 2 - prior @ (weights - expected)
+        step = np.linalg.solve(curves.T * spare @ curves / 2 + prior, score)
+        if step @ score < 0.01:
+            break
+        weights = weights + step / max(1, np.abs(curves @ step).max() / 1.5)
+    root = np.linalg.cholesky(curves.T * spare**2 @ curves / 2 + prior)
+    return curves @ weights, SKEW * np.linalg.solve(root, curves.T).T

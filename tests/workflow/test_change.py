@@ -36,5 +36,5 @@ def test_an_unknown_delay_of_the_instruments_is_no_change():
 
 def test_false_alarms_are_rare_also_with_a_drifting_sensor(script):
     alarms = script("study_replay").alarms
-    assert alarms("lag", "white", 40) == alarms("lag", "drifting", 40) == 0
+    assert alarms("lag", "white", 40) == alarms("lag", "drifting", 40) == alarms("lag", "half drift", 40) == 0
     assert alarms("resonator", "white", 10, ("zeta", 1.05)) == 1

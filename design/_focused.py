@@ -103,14 +103,13 @@ class Focused:
     def _chain(self, peak: Array | None, warp: "_Warp | None", rng: np.random.Generator) -> Array:
         """One draw. The chain runs in coordinates in which the measure's first term is nearly flat."""
         space, frame, warp = self._space, self._frame, warp or _Warp(None, 0)
-        cushions = [_CUSHION] * len(space.walls)
         stiffness = 2 * _CUSHION_HEIGHT / _CUSHION**2
 
         def evaluate(w: Array) -> tuple[float, Array]:
             z, stretch, lean = warp.outward(w)
             values = space.values(z)
-            penalty, push, excesses = space.penalty(values, cushions, weighted=False)
-            if not all(excess.max() <= 0 for excess in excesses):
+            penalty, push, excess = space.penalty(values, _CUSHION, weighted=False)
+            if not excess <= 0:
                 return -np.inf, np.zeros_like(w)
             (height, rise), reach = self._terms(values)
             level = reach.sum() + self._power * height

@@ -107,12 +107,11 @@ class Forecast:
         self.watched = self._starts(chosen)
         return float(worst.max())
 
-    def pressure(self, values: Array, offset: Any) -> tuple[Array, Array]:
+    def pressure(self, values: Array, offset: float) -> tuple[Array, Array]:
         """The excess at the watched points, and the gradient of ½ Σ max(0, excess + offset)²."""
         drive = self._with_tail(values)
-        offset = np.broadcast_to(offset, (_WATCHED, len(drive), len(self.low))) + _MARGIN
         run = _pressure(*self.key, self.scheme)
-        slope, excess = run(drive, self.watched, 1 / self.frame.rate, self.low, self.high, offset)
+        slope, excess = run(drive, self.watched, 1 / self.frame.rate, self.low, self.high, offset + _MARGIN)
         return excess + _MARGIN, self.drive.backward(slope[: self.frame.length])
 
     def kept(self, period: Array) -> Array:

@@ -6,7 +6,7 @@ one seed gives one result.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -23,6 +23,7 @@ Score: TypeAlias = Callable[[Array, int | None], tuple[float, Array]]
 GLANCE, ROUGH, WHOLE = 1, 2, None
 
 _STIFFNESS = 30.0  # of the walls: the score's own pull passes them by about its inverse
+_TURNS, _GROWTH = 16, 700  # in which they are made so many times stiffer at the end
 _FIELD, _BROOD, _GENERATIONS = 16, 8, 8
 
 
@@ -56,11 +57,11 @@ def search(
         best = race([peak.z for peak in leaders[:2]], 80, WHOLE)[0]
     if not np.isfinite(best.height):
         raise DesignError("No signal within the limits tells the parameters apart; use more samples.")
-    return _respect(space, score, best.z, round(pace * 50)) if space.walls else best.z
+    return _respect(space, score, best.z, round(pace * 20)) if space.walls else best.z
 
 
 def _climb(
-    space: Space, score: Score, z: Array, steps: int, chunks: int | None, offsets: Sequence[Any] | None = None
+    space: Space, score: Score, z: Array, steps: int, chunks: int | None, stiffness: float = _STIFFNESS
 ) -> _Peak:
     """L-BFGS-B on the score less the walls' penalty, scaled so that each sample's slope is about 1."""
     length = space.frame.length
@@ -68,11 +69,9 @@ def _climb(
     def loss(flat: Array) -> tuple[float, Array]:
         values = space.values(flat.reshape(z.shape))
         height, slope = score(values, chunks)
-        penalty, push, _ = space.penalty(values, offsets or [0] * len(space.walls))
-        value, gradient = (
-            _STIFFNESS * penalty - length * height,
-            space.pull_back(_STIFFNESS * push - length * slope),
-        )
+        penalty, push, _ = space.penalty(values)
+        value = stiffness * penalty - length * height
+        gradient = space.pull_back(stiffness * push - length * slope)
         if not (np.isfinite(value) and np.isfinite(gradient).all()):
             return 1e3 * length, np.zeros(z.size)
         return value, gradient.ravel()
@@ -84,18 +83,13 @@ def _climb(
 
 
 def _respect(space: Space, score: Score, z: Array, steps: int) -> Array:
-    """Move the walls inward by what each is passed (the augmented Lagrangian method) until none is."""
-    offsets: list[Any] = [0.0] * len(space.walls)
-    for turn in range(12):
-        if space.forecast and turn in (0, 3):
-            space.watch(z)
-            offsets[-1] = 0.0
-            z = _climb(space, score, z, steps, WHOLE, offsets).z
-        excesses = space.penalty(space.values(z), offsets)[2]
-        if turn > 3 and max(excess.max() for excess in excesses) < 2e-3:
-            break
-        offsets = [np.maximum(offset + excess, 0) for offset, excess in zip(offsets, excesses, strict=True)]
-        z = _climb(space, score, z, steps, WHOLE, offsets).z
+    """Stiffen the walls by turns until they hold, so that little is left for scaling down to mend.
+
+    Multipliers would not do: the signal shifts in time, or to another resonance, and so escapes them.
+    """
+    for turn in range(1, _TURNS + 1):
+        space.watch(z)
+        z = _climb(space, score, z, steps, WHOLE, _STIFFNESS * _GROWTH ** (turn / _TURNS)).z
     return z
 
 

@@ -1,7 +1,6 @@
 """The signals that a model-based designer may choose from, as vectors."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -44,25 +43,20 @@ class Space:
         """A gradient by the played samples, as one by z."""
         return self._allowed(self.half * self.frame.gather(gradient))
 
-    def penalty(
-        self, values: Array, offsets: Sequence[Any], weighted: bool = True
-    ) -> tuple[float, Array, list[Array]]:
-        """½ Σ max(0, excess + offset)² over all walls, its gradient by the samples, and each wall's
-        excess.
-        """
-        total, slope, excesses = 0.0, np.zeros_like(values), []
-        for wall, offset in zip(self.walls, offsets, strict=True):
+    def penalty(self, values: Array, offset: float = 0, weighted: bool = True) -> tuple[float, Array, float]:
+        """½ Σ max(0, excess + offset)² over all walls, its gradient by the samples, and the worst excess."""
+        total, slope, worst = 0.0, np.zeros_like(values), -np.inf
+        for wall in self.walls:
             excess, push = wall.pressure(values, offset)
             weight = wall.weight if weighted else 1
             total += weight * np.sum(np.maximum(excess + offset, 0) ** 2) / 2
             slope += weight * push
-            excesses.append(excess)
-        return total, slope, excesses
+            worst = np.maximum(worst, excess.max())
+        return total, slope, float(worst)
 
     def excess(self, z: Array) -> float:
         """The largest excess at any wall."""
-        values = self.values(z)
-        return max((float(wall.pressure(values, 0)[0].max()) for wall in self.walls), default=-np.inf)
+        return self.penalty(self.values(z))[2]
 
     def watch(self, z: Array) -> None:
         """Let the predicted limits watch the points of the prior that are worst for z."""

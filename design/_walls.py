@@ -4,7 +4,7 @@ An excess is at most 0 where a limit is kept, and 1 where it is passed by its ow
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -22,7 +22,7 @@ class Wall(Protocol):
     @property
     def weight(self) -> float: ...
 
-    def pressure(self, values: Array, offset: Any) -> tuple[Array, Array]:
+    def pressure(self, values: Array, offset: float) -> tuple[Array, Array]:
         """The excesses of the played samples, and the gradient of ½ Σ max(0, excess + offset)²."""
 
 
@@ -36,7 +36,7 @@ class _Range(NamedTuple):
     size: Array
     weight: float = 1.0
 
-    def pressure(self, values: Array, offset: Any) -> tuple[Array, Array]:
+    def pressure(self, values: Array, offset: float) -> tuple[Array, Array]:
         level = self.forward(values)
         excess = np.stack([level - self.high, self.low - level]) / self.size
         push = np.maximum(excess + offset, 0)
@@ -51,7 +51,7 @@ class _Power(NamedTuple):
     most: Array
     weight: float
 
-    def pressure(self, values: Array, offset: Any) -> tuple[Array, Array]:
+    def pressure(self, values: Array, offset: float) -> tuple[Array, Array]:
         width = min(self.window, len(values))
         sums = _moving_sum(np.pad(values**2 - self.rest**2, ((width - 1, width - 1), (0, 0))), width)
         excess = ((sums / self.window + self.rest**2) / self.most - 1) / 2

@@ -1,7 +1,8 @@
 """The information of siggen's designs on five plants, as shares of the best input known before.
 
 The score is recomputed here without siggen: NumPy Runge-Kutta steps, and complex steps for the sensitivities.
-Usage: python scripts/study_design.py [SEEDS [PLANT ...]], or "length" for times on long inputs
+Usage: python scripts/study_design.py [SEEDS [PLANT ...]], "band" for band-limited signals, or "length" for
+times on long inputs
 """
 
 import functools
@@ -13,6 +14,7 @@ import numpy as np
 
 from siggen import design, models
 
+BAND = (0.05, 4)  # Hz
 # For each plant: its equations, the score of the best classical input, and that of the best known input.
 PLANTS = {
     "lag": (lambda x, u, K, tau: [(K * u - x[0]) / tau], 4.571, 4.609),
@@ -33,7 +35,7 @@ def score(name, signal):
     def slope(x, u):
         return np.array(PLANTS[name][0](x, u, *theta))
 
-    for u in np.repeat(signal.values[:, 0], 2):
+    for u in signal.waveform(4)[1::2, 0]:  # the middle of each step
         k1 = slope(x, u)
         k2 = slope(x + h / 2 * k1, u)
         k3 = slope(x + h / 2 * k2, u)
@@ -42,15 +44,14 @@ def score(name, signal):
     return np.linalg.slogdet(np.einsum("npi,npj->pij", rows[1::2], rows[1::2]))[1].mean() / size
 
 
-def shares(names, seeds):
+def shares(names, seeds, band=None):
     """The worst share over the seeds, for each plant and designer."""
     for name in names:
         _, classical, best = PLANTS[name]
         row = {"plant": name, "classical": np.exp(classical - best)}
         for designer in (design.optimal, design.invariant):
-            signals = (
-                designer(models.plant(name).model, 400, 20, (-1, 1), seed=seed) for seed in range(seeds)
-            )
+            model = models.plant(name).model
+            signals = (designer(model, 400, 20, (-1, 1), seed=seed, band=band) for seed in range(seeds))
             row[designer.__name__] = min(np.exp(score(name, signal) - best) for signal in signals)
         yield row
 
@@ -70,5 +71,6 @@ def lengths(sizes=(10**3, 10**4, 10**5)):
 if __name__ == "__main__":
     if sys.argv[1:] == ["length"]:
         sys.exit(lengths())
-    for row in shares(sys.argv[2:] or PLANTS, int(sys.argv[1]) if sys.argv[1:] else 5):
+    band, seeds = (BAND, 3) if sys.argv[1:] == ["band"] else (None, int([*sys.argv, 5][1]))
+    for row in shares(sys.argv[2:] or PLANTS, seeds, band):
         print(row.pop("plant"), *(f" {name} {share:.3f}" for name, share in row.items()), flush=True)

@@ -81,6 +81,12 @@ def test_the_five_plants_reach_their_optimum(script):
     assert row["invariant"] > max(0.9, row["classical"])
 
 
+def test_a_band_limited_signal_comes_near_the_best_held_one(script):
+    study, model = script("study_design"), models.plant("duffing").model
+    signal = design.optimal(model, 400, 20, (-1, 1), band=study.BAND, effort=0.4)
+    assert np.exp(study.score("duffing", signal) - study.PLANTS["duffing"][2]) > 0.8
+
+
 @pytest.mark.parametrize("band", [None, (0.1, 1)])
 def test_every_limit_holds_on_the_played_waveform(lag, band):
     limits = Limits(-1, 2, slew=3, mean=(-0.05, 0.3), rms=0.7, window=3)

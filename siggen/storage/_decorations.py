@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from functools import partial, reduce
 
+from siggen.core.errors import InputError
 from siggen.storage._delimited import find_separator
 from siggen.storage._options import Reading
 
@@ -11,6 +12,9 @@ Cleaner = Callable[[str], str]
 
 # LabVIEW may repeat a block of settings, some of them numbers, before each segment of its table.
 _SEGMENT_SETTING = re.compile(r"^(?!X_Value)[A-Za-z*].*", re.MULTILINE)
+# A program that takes LabVIEW's tabs for text, and saves the file as CSV, adds commas to its fixed words.
+_ADDED = re.compile(r"^(?:LabVIEW Measurement\t+|X_Value\t.*\tComment\t*)(,.*)", re.MULTILINE)
+_LAST_COMMAS = re.compile(r"(?<!,),+$", re.MULTILINE)
 # Boards print "u:1.5,y:2.5" for a serial plotter.
 _LABEL = re.compile(r'(?<![^\s,;])"?([^\W\d]\w{0,40})"? ?[:=] *(?="?[-+.\d])')
 # A terminal program puts the time before each line, and Python's print puts brackets around it.
@@ -20,6 +24,14 @@ _BRACKETS = re.compile(r"^[(\[{](.*)[)\]}],?$", re.MULTILINE)
 
 def undecorated(head: str, reading: Reading) -> tuple[str, Cleaner, list[str]]:
     """The start of a file as a plain table, what does the same for later pieces, and the values' labels."""
+    if added := _ADDED.findall(head):
+        if column := next((cells for cells in added if cells.strip(",")), None):
+            raise InputError(
+                f"a column ({column[:40]!r}) was added with commas to LabVIEW's table, which has tabs; read "
+                "the file as it was first written, or add the column with tabs."
+            )
+        plain, cleaner, names = undecorated(_LAST_COMMAS.sub("", head), reading)
+        return plain, lambda piece: cleaner(_LAST_COMMAS.sub("", piece)), names
     top, mark, rest = head.partition("\nX_Value")
     if head.startswith("LabVIEW") and mark:
         return top + _SEGMENT_SETTING.sub("", mark + rest), partial(_SEGMENT_SETTING.sub, ""), []

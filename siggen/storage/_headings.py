@@ -130,6 +130,8 @@ class Headings:
             for i in firsts:
                 name = "source" if plain_key(key) == "name" else key
                 self._from_setting([cell_at(row, i + 1)], name, [j for j in core if i <= j <= i + 1])
+        elif row and plain_key(row[-1]).endswith("units") and is_time_name(self.names[core[-1]]):
+            self._from_setting(row[-2::-1], row[-1], core[::-1])  # the columns were reversed
         else:
             remarks = [i for i, held in self._grid.kinds.items() if held == "text" and i > core[-1]]
             values = [cell for i, cell in enumerate(row) if cell != key and i not in remarks]

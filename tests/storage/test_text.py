@@ -178,6 +178,32 @@ def test_what_a_file_cannot_tell_is_named(read_text, text, message):
         read_text(text)
 
 
+def labview(mark, count=30):
+    top = "LabVIEW Measurement\t\nY_Unit_Label\tV\tN\t\nDelta_X\t0.25\t0.25\t\nX_Value\tu\ty\tComment\n"
+    return (top + rows("\t{1}\t{2}") * (count // 30)).replace(".", mark).splitlines()
+
+
+@pytest.mark.parametrize("mark", ".,")
+@pytest.mark.parametrize("count", [30, 9000])
+def test_commas_that_end_labviews_lines_are_passed_over(read_text, mark, count):
+    table = read_text("".join(f"{line},\n" for line in labview(mark, count)))
+    assert (table.rate, dict(table.units)) == (4, {"u": "V", "y": "N"})
+    np.testing.assert_array_equal(values(table), np.tile(np.c_[U, Y], (count // 30, 1)))
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_a_column_added_to_labviews_table_with_commas_is_named(read_text, mark):
+    cut = (line.partition(",") for line in labview(mark))
+    with pytest.raises(InputError, match=r"',checked'.* was added with commas"):
+        read_text("".join(f"{first},checked{comma}{rest}\n" for first, comma, rest in cut))
+
+
+def test_a_scopes_unit_stays_when_its_columns_are_reversed(read_text):
+    settings = ",s,Horizontal Units\n,0,Horizontal Delay\n,V,Vertical Units\n,0,Vertical Offset\n,,\n"
+    table = read_text(settings + "CH2,CH1,TIME\n" + rows("{2},{1},{0}"))
+    assert (table.rate, dict(table.units)) == (4, {"CH2": "V", "CH1": "V"})
+
+
 def test_headings_stay_with_their_columns(read_text):
     numbered = read_text('"u","y"\n' + "".join(f'"{k}",{u},{y}\n' for k, (_, u, y) in enumerate(ROWS, 1)))
     np.testing.assert_array_equal([numbered.channels["u"], numbered.channels["y"]], [U, Y])

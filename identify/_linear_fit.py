@@ -17,7 +17,7 @@ from siggen.core.data import Data
 from siggen.identify._fit import Band, restored, stored
 from siggen.identify._linear_start import started
 from siggen.identify._sampled_fit import SampledFit
-from siggen.models._linear import Linear
+from siggen.models._linear import Linear, tracked
 from siggen.models._system import System
 
 if TYPE_CHECKING:
@@ -171,12 +171,7 @@ class LinearFit(SampledFit):
     def _roots(self, find: Any, level: float) -> Band:
         roots = find(self.theta).astype(complex)
         roots = roots[np.argsort(-roots.real if self.model.continuous else -np.abs(roots), kind="stable")]
-
-        def nearest(theta: Array) -> Array:
-            moved = find(theta)
-            return moved[np.abs(np.subtract.outer(roots, moved)).argmin(axis=1)] if len(roots) else roots
-
-        return self.band_of(nearest, level)
+        return self.band_of(tracked(find, roots), level)
 
 
 def _plain(values: Array) -> Array:

@@ -1,6 +1,7 @@
 """What every linear model structure offers. A structure holds orders and no numbers: θ is passed in."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
@@ -76,3 +77,13 @@ class Linear(ABC):
 
     def _prefix(self, output: int) -> str:
         return f"y{output + 1}_" if self.outputs > 1 else ""
+
+
+def tracked(find: Callable[[Array], Array], roots: Array) -> Callable[[Array], Array]:
+    """`find`, with its roots kept in the order of `roots` as the parameters move."""
+
+    def nearest(theta: Array) -> Array:
+        moved = find(theta).astype(complex)
+        return moved[np.abs(roots[:, None] - moved).argmin(axis=1)] if len(moved) else roots.astype(complex)
+
+    return nearest

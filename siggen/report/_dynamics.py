@@ -8,6 +8,7 @@ import numpy as np
 from siggen import identify, plots
 from siggen.core.checks import Array
 from siggen.core.errors import ModelError, SiggenError
+from siggen.models._linear import tracked
 from siggen.report._subject import NO_FIT, Block, Subject, Table, is_ode, picture, ratio, rounded
 
 MOST_SAMPLES = 1 << 20  # from which the response is measured
@@ -72,7 +73,8 @@ def roots(subject: Subject) -> Iterator[Block]:
     if len(fit.names) > 2 * MOST_ROOTS or len(zeros_of(fit.theta)) > MOST_ROOTS:
         yield "The model has too many poles and zeros for them to mean anything one by one."
         return
-    finders = {"pole": _tracked(linear.poles, fit.theta), "zero": _tracked(zeros_of, fit.theta)}
+    sought = {"pole": linear.poles, "zero": zeros_of}
+    finders = {kind: tracked(find, find(fit.theta)) for kind, find in sought.items()}
     poles, zeros = (fit.band_of(find) for find in finders.values())
     if not len(poles.value) + len(zeros.value):
         yield "The model is a gain with a delay, and has neither poles nor zeros."
@@ -116,17 +118,6 @@ def _about(subject: Subject) -> str:
         return ""
     level = ", ".join(f"{value:g}" for value in _rest(subject))
     return f" The model is linearised at rest (input {level}); a nonlinear plant departs from that."
-
-
-def _tracked(find: Callable[[Array], Array], theta: Array) -> Callable[[Array], Array]:
-    """`find` with its roots kept in one order as the parameters move."""
-    first = find(theta).astype(complex)
-
-    def nearest(moved: Array) -> Array:
-        others = find(moved).astype(complex)
-        return others[np.abs(first[:, None] - others).argmin(axis=1)] if len(others) else first
-
-    return nearest
 
 
 def _modes(fit: Any, kind: str, find: Callable[[Array], Array], rate: float | None) -> Iterator[list[str]]:

@@ -15,7 +15,7 @@ from siggen import identify, models
 from siggen.core.checks import Array, choice
 from siggen.core.errors import FitError, InputError, StorageError
 from siggen.core.shown import Printed
-from siggen.core.text import table
+from siggen.core.text import percent, table
 from siggen.identify._estimate import Estimate
 
 RECORD_VERSION = 1
@@ -164,14 +164,14 @@ class Fit(Printed):
     def __str__(self) -> str:
         std = self.std
         rows = [
-            [name, f"{at:.6g}", f"{std[name]:.2g}", f"{100 * std[name] / abs(at):.2g}" if at else ""]
+            [name, f"{at:.6g}", f"{std[name]:.2g}", percent(std[name] / abs(at)) if at else ""]
             for name, at in self.params.items()
         ]
         if len(rows) > LISTED:
             rows[LISTED - 2 : -1] = [[f"({len(rows) - LISTED + 1} more)", "", "", ""]]
         noise = ", ".join(f"{size:.3g}" for size in self.noise)
         heading = f"{self.label}, fitted to {self.samples} samples; residual standard deviation {noise}"
-        body = table(["parameter", "value", "std error", "%"], rows)
+        body = table(["parameter", "value", "std error", "relative"], rows)
         return "\n".join([heading, "", *([body, ""] if rows else []), *self.notes]).rstrip()
 
     def to_record(self) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Plain text: its encoding, and tables for results that print themselves."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,6 +22,15 @@ def encoding_of(start: bytes) -> str | None:
 def as_builtin(value: Any) -> Any:
     """What a JSON encoder writes for an array, and for any other value that it does not know."""
     return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def percent(share: float) -> str:
+    """Two digits, or whole percents; nothing for a share that is not finite.
+
+    >>> percent(0.00472), percent(1.512), percent(float("inf"))
+    ('0.47%', '151%', '')
+    """
+    return f"{100 * share:{'.2g' if share < 0.995 else '.0f'}}%" if math.isfinite(share) else ""
 
 
 def table(heading: Sequence[str], rows: Sequence[Sequence[str]], align: str = "") -> str:

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from siggen import identify, plots
-from siggen.report._subject import MOST_ROWS, NO_DATA, NO_FIT, Block, Subject, Table, is_ode, percent, picture
+from siggen.core.text import percent
+from siggen.report._subject import MOST_ROWS, NO_DATA, NO_FIT, Block, Subject, Table, is_ode, picture
 
 CLOSE_UP = 500  # samples
 MOST_SIMULATED = 200_000  # samples of a nonlinear model's free run, which is too slow for millions

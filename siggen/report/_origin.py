@@ -7,7 +7,8 @@ from siggen import design
 from siggen.core import progress
 from siggen.core.excitation import MOST_ORDER
 from siggen.core.signal import Signal
-from siggen.report._subject import MOST_ROWS, NO_DATA, Block, Subject, Table, is_ode, percent, picture
+from siggen.core.text import percent
+from siggen.report._subject import MOST_ROWS, NO_DATA, Block, Subject, Table, is_ode, picture
 
 LONGEST_CELL = 500  # characters
 MOST_JUDGED = 2000  # samples of a signal that is weighed against 190 classical ones

@@ -101,12 +101,6 @@ def rounded(value: float, std: float) -> str:
     return f"{value:.{size - place}e}"
 
 
-def percent(share: float) -> str:
-    return (
-        "" if not math.isfinite(share) else f"{100 * share:.2g}%" if share < 0.995 else f"{100 * share:.0f}%"
-    )
-
-
 def ratio(above: str, below: str) -> str:
     """The unit `above` per `below`, where both are known.
 

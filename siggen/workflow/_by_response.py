@@ -10,6 +10,7 @@ from siggen.core import progress
 from siggen.core.checks import Array, positive
 from siggen.core.errors import FitError, InputError
 from siggen.core.signal import Signal
+from siggen.core.text import percent
 from siggen.workflow import _stage
 from siggen.workflow._ledger import Ledger
 from siggen.workflow._probes import Prober, Unanswered
@@ -111,7 +112,7 @@ class ByResponse(Strategy):
             least = min(one["worst"] for one in self.rounds[-2:])  # one poor choice of orders ends nothing
             if math.isinf(ledger.budget) and done > 3 and done * (least / wanted) ** 2 > MOST_ROUNDS:
                 return "limited", (
-                    f"Stopped at {100 * least:.2g}%: the precision would take about "
+                    f"Stopped at {percent(least)}: the precision would take about "
                     f"{(least / wanted) ** 2:.2g} times as long. Ask for less, allow a larger "
                     "input, or give a budget."
                 )

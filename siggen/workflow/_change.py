@@ -23,6 +23,7 @@ from siggen.models._recursion import recur
 FALSE_ALARM = 1e-3
 FEWEST = 16  # samples
 MOST_ROWS = 30_000  # of a longer record, so many evenly spread rows are regressed
+MOST_TONES = 8
 ORDER = 8  # of the plant's rough model
 STAGES = (1, 3, 5, 10, None)  # how many shapes are tried: the fewer, the better slow noise is known
 
@@ -91,7 +92,8 @@ def _test(u: Array, first: Array, second: Array, aligned: bool) -> tuple[float, 
             f"The runs share {len(known)} samples; at least {FEWEST} are needed to compare them."
         )
     mean = np.interp(np.arange(len(u)), known, (first + second)[known] / 2)
-    rows = known[:: 1 + len(known) // MOST_ROWS]
+    step = np.gcd.reduce(np.diff(known)) * (1 + len(known) // MOST_ROWS)
+    rows = known[known % step == np.bincount(known % step).argmax()]  # on one grid, so that a tone stays one
     # Where the instruments' delay is unknown, a shift by part of a sample is no change of the plant.
     allowed = [] if aligned else [np.gradient(mean)[rows], np.gradient(np.gradient(mean))[rows]]
     shift = _basis(np.reshape(allowed, (-1, len(rows))).T)
@@ -100,12 +102,29 @@ def _test(u: Array, first: Array, second: Array, aligned: bool) -> tuple[float, 
     unshifted = d - shift @ (shift.T @ d)
     if np.abs(unshifted).max() <= 1e-9 * np.abs(mean).max():
         return float(mean.std()), 0.0, 0.0, 1.0
-    bases = [np.hstack([shift, _basis(shapes[:, :count], shift)]) for count in STAGES]
-    chance = min(1, len(STAGES) * min(chance_of_noise(d, basis, shift.shape[1]) for basis in bases))
-    left = d - bases[-1] @ (bases[-1].T @ d)
+    harmless = _with_tones(
+        shift, shapes, u[rows], np.array([first[rows], second[rows]]), (rows - rows[0]) // step
+    )
+    bases = [np.hstack([harmless, _basis(shapes[:, :count], harmless)]) for count in STAGES]
+    chance = min(1, len(STAGES) * min(chance_of_noise(d, basis, harmless.shape[1]) for basis in bases))
+    left, toneless = (d - basis @ (basis.T @ d) for basis in (bases[-1], harmless))
     variance = left @ left / (len(d) - bases[-1].shape[1])
-    change = np.sqrt(max(np.mean(unshifted**2) - variance, 0))
-    return float(mean.std()), float(change), float(np.sqrt(variance / 2)), float(chance)
+    change = np.sqrt(max(np.mean(toneless**2) - variance, 0))
+    noise = np.sqrt((variance + np.mean((unshifted - toneless) ** 2)) / 2)
+    return float(mean.std()), float(change), float(noise), float(chance)
+
+
+def _with_tones(known: Array, shapes: Array, u: Array, runs: Array, ticks: Array) -> Array:
+    """The orthonormal `known` columns, and those of the steady tones in the difference of two `runs`."""
+    from siggen.workflow._change_tones import Tones
+
+    tones, d = Tones(ticks, u, runs), runs[1] - runs[0]
+    for _ in range(min(MOST_TONES, len(d) // 32)):
+        tone = tones.strongest(d, known, np.hstack([known, _basis(shapes, known)]))
+        if tone is None:
+            break
+        known = np.hstack([known, _basis(tone, known)])
+    return known
 
 
 def _basis(shapes: Array, known: Array | None = None) -> Array:

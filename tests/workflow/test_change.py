@@ -38,3 +38,38 @@ def test_false_alarms_are_rare_also_with_a_drifting_sensor(script):
     alarms = script("study_replay").alarms
     assert alarms("lag", "white", 40) == alarms("lag", "drifting", 40) == alarms("lag", "half drift", 40) == 0
     assert alarms("resonator", "white", 10, ("zeta", 1.05)) == 1
+
+
+def test_hum_is_no_change_and_hides_none(script):
+    alarms = script("study_replay").alarms
+    assert alarms("lag", "loud hum", 20) == alarms("lag", "hum", 10, samples=4000) == 0
+    assert alarms("lag", "loud hum", 5, ("K", 1.05)) == 1
+
+
+PERIODIC = {
+    "sine": INPUTS["sine"],
+    "multisine": sum(np.sin(2 * np.pi * k * K / 100 + k**2) for k in range(1, 13)) / 3,
+    "repeated": np.tile(INPUTS["prbs"][:60], 10),
+}
+
+
+@pytest.mark.parametrize("kind", PERIODIC)
+def test_the_lines_of_a_periodic_input_are_not_taken_for_hum(kind):
+    u, random = PERIODIC[kind], np.random.default_rng(1)
+
+    def record(pole, phase):
+        y = lfilter([0, 1 - pole], [1, -pole], u) + 0.05 * np.sin(1.1 * K + phase)
+        y += 0.01 * random.normal(size=len(u))
+        y[random.integers(600)] = np.nan
+        return Data(u, y, 10)
+
+    same = compare_responses(record(0.9, 0), record(0.9, np.pi / 2))
+    assert not same.changed
+    assert same.noise[0] == pytest.approx(np.hypot(0.01, 0.05 / 2**0.5), rel=0.05)
+    assert compare_responses(record(0.9, 0), record(0.89, np.pi / 2)).changed
+
+
+def test_a_plant_that_rings_through_the_record_is_not_taken_for_hum():
+    random = np.random.default_rng(2)
+    rings = (1 - np.exp(-K / 300) * np.cos(w * K) + 0.005 * random.normal(size=600) for w in (0.4, 0.4001))
+    assert compare_responses(*(Data(INPUTS["step"], y, 10) for y in rings)).changed

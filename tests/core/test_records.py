@@ -92,7 +92,7 @@ def test_each_sine_excites_two_orders(seed, count):
 
 
 @given(st.integers(0, 8), st.integers(1, 3), st.integers(400, 3000), st.integers(0, 99))
-def test_each_sine_excites_two_orders(sines, channels, samples, seed):
+def test_the_orders_of_sines_are_found_on_several_channels(sines, channels, samples, seed):
     random = np.random.default_rng(seed)
     turns = np.linspace(0.2, 3, 24).reshape(8, 3)[:sines, :channels]
     phases = np.arange(samples)[:, None, None] * turns + random.uniform(0, 6, turns.shape)

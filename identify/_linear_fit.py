@@ -126,7 +126,7 @@ class LinearFit(SampledFit):
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        unstable = bool(self.data) and self.radius > 1 + 0.9 / sum(map(len, self.data))
+        unstable = bool(self.data) and grows(self.radius, sum(map(len, self.data)))
         return (*super().notes, *[DIVERGES] * unstable)
 
     def warmup(self, samples: int) -> int:
@@ -172,6 +172,11 @@ class LinearFit(SampledFit):
         roots = find(self.theta).astype(complex)
         roots = roots[np.argsort(-roots.real if self.model.continuous else -np.abs(roots), kind="stable")]
         return self.band_of(tracked(find, roots), level)
+
+
+def grows(radius: float, samples: int) -> bool:
+    """Whether a transient of this `radius` grows nearly e-fold, or more, within so many `samples`."""
+    return radius > 1 + 0.9 / samples
 
 
 def _plain(values: Array) -> Array:

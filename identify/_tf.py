@@ -18,7 +18,7 @@ from siggen.identify._choice import WORTH, best_free_run, exact, prefers, settle
 from siggen.identify._dynamic import Experiments
 from siggen.identify._equation import HASTY, ITERATIONS
 from siggen.identify._estimate import Estimate
-from siggen.identify._linear_fit import LinearFit
+from siggen.identify._linear_fit import LinearFit, grows
 from siggen.identify._pem import estimate
 from siggen.identify._setting import BORROWED, Options, Setting, join
 from siggen.identify._starts import from_roots
@@ -188,7 +188,7 @@ class _Search:
     def diverges(self, shape: _Shape) -> bool:
         """Whether a pole is pressed against the limit of growth, as when it bends to a slow disturbance."""
         model = self.structure(shape, self.setting.inputs)
-        return max(model.radius(one.theta) for one in self.fits(shape)) > 1 + 0.9 / len(self.setting.records)
+        return grows(max(model.radius(one.theta) for one in self.fits(shape)), len(self.setting.records))
 
     def fits(self, shape: _Shape, anew: bool = False) -> list[Estimate]:
         """Each output's estimate."""

@@ -1,17 +1,17 @@
 """Read the TOML files that users write."""
 
-import os
 import tomllib
 from pathlib import Path
 from typing import Any
 
 from siggen.core.errors import InputError
+from siggen.core.files import Place
 from siggen.core.text import encoding_of
 
 LARGEST = 2**20  # bytes
 
 
-def read_toml(path: str | os.PathLike[str], kind: str) -> dict[str, Any]:
+def read_toml(path: Place, kind: str) -> dict[str, Any]:
     """The tables of a file in any usual encoding. `kind` names the file in errors."""
     try:
         with Path(path).open("rb") as file:

@@ -17,6 +17,7 @@ from siggen.core.errors import InputError, StorageError
 MEASURED = "#8a8a8a"
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")  # told apart by the colour-blind
 ROOM = {"left": 1.0, "right": 0.3, "top": 0.35, "bottom": 0.55, "between": 0.2}  # inches beside the axes
+LOG_STEPS = {300: (1,), 20: (1, 3), 5: (1, 2, 5)}  # the ticks a decade, on an axis wider than each ratio
 POINTS = 4000  # a longer line is thinned to its extremes
 
 
@@ -67,15 +68,7 @@ def logarithmic(*axes: Axis) -> None:
     """Label logarithmic axes, once their limits are known, in plain numbers and without minor ticks."""
     for axis in axes:
         low, high = axis.get_view_interval()
-        steps: Any = (
-            (1,)
-            if high > 300 * low
-            else (1, 3)
-            if high > 20 * low
-            else (1, 2, 5)
-            if high > 5 * low
-            else "all"
-        )
+        steps: Any = next((steps for ratio, steps in LOG_STEPS.items() if high > ratio * low), "all")
         axis.set_major_locator(LogLocator(subs=steps))
         axis.set_major_formatter("{x:g}")
         axis.set_minor_locator(NullLocator())

@@ -9,7 +9,7 @@ from siggen import identify, models
 from siggen.core.text import percent
 from siggen.report._subject import MOST_ROWS, NO_FIT, Block, Subject, Table, is_ode, ratio, rounded
 
-POOR = 50.0  # a free run that fits worse, in is no model to simulate with
+POOR = 50.0  # a free run that fits worse, in percent, is no model to simulate with
 
 _STOPPED = {
     "budget": "The bench time ran out before the precision was reached.",

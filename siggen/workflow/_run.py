@@ -1,7 +1,6 @@
 """Design, play, fit and validate, in one go."""
 
 import functools
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ import numpy as np
 from siggen import design, identify, storage, workflow
 from siggen.core import progress
 from siggen.core.checks import positive, whole
+from siggen.core.files import Place
 from siggen.core.run import Run
 from siggen.core.signal import Signal
 from siggen.core.text import table
@@ -51,7 +51,7 @@ def against_truth(fit: Any, truth: dict[str, float] | None) -> str:
     return table(["simulated plant", "truth", "estimate is off by (std errors)"], rows) if rows else ""
 
 
-def run(plan: Plan, out: str | os.PathLike[str] | None = None) -> Outcome:
+def run(plan: Plan, out: Place | None = None) -> Outcome:
     """Play the plan's signal and a fresh one, fit the first, and score the fit on the second."""
     folder = _stage.new_folder("run") if out is None else Path(out)
     storage.require_free(folder)

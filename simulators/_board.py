@@ -189,6 +189,7 @@ class SimulatedBoard:
         if faults.strikes(("timeout", "late_reply"), progress):
             self._silent_until = time.monotonic() + faults.stall
         elif faults.strikes("board_reset", progress):
+            self._out[-1] = self._out[-1][: -1 - faults.coin % 8]  # it strikes in the middle of a frame
             self._boot()
         elif faults.coin % 2 and faults.strikes(("lost_frame", "corrupt_frame"), progress):
             self._out[-1] = b"" if faults.name == "lost_frame" else _flipped(self._out[-1], faults.coin)

@@ -57,9 +57,9 @@ class Port:
         self._read()
         while self._arrived:
             frame = self._arrived.popleft()
-            if frame is None:
+            if frame is None and not self._boot_follows():
                 raise Fault("corrupt_frame", f"a frame from {self.name} failed its checksum.")
-            if frame.kind == Kind.BOOT:
+            if frame is None or frame.kind == Kind.BOOT:
                 raise Fault("board_reset", f"the board on {self.name} restarted; check its power.")
             if frame.number != self._expected:
                 raise Fault(
@@ -130,6 +130,15 @@ class Port:
         with suppress(Fault):  # the next command meets the same fault, and reports it
             while not closed.wait(self._heartbeat):
                 self.send(Kind.PING)
+
+    def _boot_follows(self) -> bool:
+        """Whether the next sound frame tells of a restart, which then cut the damaged one short."""
+        deadline = time.monotonic() + _RETRY
+        while self._arrived or time.monotonic() < deadline:
+            self._read()
+            if self._arrived and (frame := self._arrived.popleft()):
+                return frame.kind == Kind.BOOT
+        return False
 
     def _read(self) -> None:
         if not self._arrived:

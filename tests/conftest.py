@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from siggen.bench import _pauses
+
 ROOT = Path(__file__).resolve().parent.parent
 
 settings.register_profile(
@@ -27,6 +29,13 @@ def own_cache(tmp_path_factory):
     base = tmp_path_factory.getbasetemp()
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("SIGGEN_CACHE", str((base.parent if base.name.startswith("popen-") else base) / "cache"))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def unpaused():
+    """Full garbage collections fall between tests, for one outlasts the short timeouts that tests set."""
+    with _pauses.put_off():
         yield
 
 

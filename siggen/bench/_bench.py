@@ -9,7 +9,7 @@ from typing import Any, Self
 import msgspec
 import numpy as np
 
-from siggen.bench import _checks, _devices, _exits, _ranging
+from siggen.bench import _checks, _devices, _exits, _pauses, _ranging
 from siggen.bench._capture import Capture
 from siggen.bench._guard import TRIPS
 from siggen.bench._history import History
@@ -113,9 +113,10 @@ class Bench:
                     capture = self._admit(signal, periods, ranges)
                 if capture.played:
                     writer.set_played(capture.played)
-                self._prepare(capture.signal)
-                self._write_log(writer)
-                self._record(capture, writer)
+                with _pauses.put_off():
+                    self._prepare(capture.signal)
+                    self._write_log(writer)
+                    self._record(capture, writer)
                 self._write_log(writer)
                 return writer.finish(capture.data(writer))
             except BaseException as error:
@@ -194,8 +195,9 @@ class Bench:
         """A probe or a stretch of settling, which is no run of its own."""
         capture = self._admit(signal, 1, ranges)
         with RunWriter(None, signal) as writer:
-            self._prepare(signal)
-            self._record(capture, writer)
+            with _pauses.put_off():
+                self._prepare(signal)
+                self._record(capture, writer)
             return writer.finish(capture.data(writer))
 
     def _approach(self, signal: Signal, writer: RunWriter) -> Ranges | None:

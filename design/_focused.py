@@ -14,6 +14,7 @@ from siggen.design._classical import generator
 from siggen.design._information import log_information
 from siggen.design._langevin import wander
 from siggen.design._problem import Aims, Problem
+from siggen.design._search import GLANCE, WHOLE
 from siggen.design._threads import in_batches, together
 
 FOCUS = 100.0
@@ -63,7 +64,8 @@ class Focused:
             found = _sampler.sample(self._on_cube, int(np.prod(self._frame.shape)), draws, rng)
             vectors = list(2 * found.points.reshape(-1, *self._frame.shape) - 1)
         else:
-            self._terms(self._problem.probe())  # so that the two compile side by side
+            probe = self._problem.probe()  # so that the two compile side by side
+            together(lambda: self._score(probe, GLANCE), lambda: self._information.reach(probe[None], GLANCE))
             # A loose draw gives away more than a long search would gain.
             effort = min(1.0, self.focus / FOCUS)
             peak = self._problem.best(self._score, rng, effort) if self.focus >= _PEAKED_FROM else None
@@ -76,10 +78,6 @@ class Focused:
         roots, reach = self._information.stacked_roots(values), self._information.reach(values)
         logs = reach.sum(axis=(1, 2)) + self._power * log_information(roots)
         return np.nan_to_num(logs, nan=-np.inf, neginf=-np.inf)
-
-    def _terms(self, values: Array) -> list[Any]:
-        """Φ with its gradient, and the measure's first term for each sample."""
-        return together(lambda: self._score(values, None), lambda: self._information.reach(values[None]))
 
     def _on_cube(self, cube: Array) -> Array:
         values = self._space.period(2 * cube.reshape(-1, *self._frame.shape) - 1)
@@ -111,8 +109,8 @@ class Focused:
             penalty, push, excess = space.penalty(values, _CUSHION, weighted=False)
             if not excess <= 0:
                 return -np.inf, np.zeros_like(w)
-            (height, rise), reach = self._terms(values)
-            level = reach.sum() + self._power * height
+            height, rise = self._score(values, WHOLE)
+            level = self._information.reach(values[None]).sum() + self._power * height
             level += np.log(stretch).sum() - stiffness * penalty
             slope = space.pull_back(self._power * rise - stiffness * push)
             return -np.inf if np.isnan(level) else level, np.nan_to_num((slope + lean) * stretch)

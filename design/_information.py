@@ -20,6 +20,7 @@ from siggen.design._criteria import Criterion
 from siggen.design._densities import linearised
 from siggen.design._filters import Drive
 from siggen.design._start import Start
+from siggen.design._threads import each
 from siggen.models._integrate import Scheme, advance, refine
 from siggen.models._jax import kernel
 from siggen.models._ode import Equations, Model
@@ -88,7 +89,8 @@ class Information:
 
     def _surveyed(self, what: Any, values: Array, scheme: Scheme | None, chunks: int | None) -> Array:
         run, drives = _survey(self.model.equations, what), self.drive.forward_all(values)
-        parts = [run(scheme or self.scheme, drives, chunk, *self._setting) for chunk in self._chunks[:chunks]]
+        scheme = scheme or self.scheme
+        parts = each(lambda chunk: run(scheme, drives, chunk, *self._setting), self._chunks[:chunks])
         return np.concatenate(parts, axis=1)
 
     def roots(self, values: Array, scheme: Scheme | None = None, chunks: int | None = None) -> Array:
@@ -102,10 +104,8 @@ class Information:
     def gradient(self, values: Array, criterion: Criterion, chunks: int | None = None) -> tuple[float, Array]:
         """The score averaged over the first `chunks` of the prior, and its gradient by the samples."""
         drive, run = self.drive.forward(values), _gradient(self.model.equations, self.scheme, criterion)
-        scores, slopes = zip(
-            *(run(drive, chunk, *self._setting, self.known, self.shares) for chunk in self._chunks[:chunks]),
-            strict=True,
-        )
+        given = (*self._setting, self.known, self.shares)
+        scores, slopes = zip(*each(lambda one: run(drive, one, *given), self._chunks[:chunks]), strict=True)
         return float(np.mean(scores)), self.drive.backward(np.mean(slopes, axis=0))
 
     def calibrate(self, values: Array, tolerance: float = _TOLERANCE) -> bool:

@@ -1,8 +1,10 @@
 """Run compiled code on several cores: it releases Python's lock."""
 
+import functools
 import operator
 import os
-from collections.abc import Callable, Iterable
+import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -13,14 +15,19 @@ from siggen.core.checks import Array
 T = TypeVar("T")
 R = TypeVar("R")
 
+_NAME = "siggen-design"
 
-def each(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`function` of every item, in their order."""
-    pool = ThreadPoolExecutor(min(8, os.cpu_count() or 1))
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
+
+def each(function: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """`function` of every item, in their order. Within another such call, the cores are taken already."""
+    alone = len(items) < 2 or threading.current_thread().name.startswith(_NAME)
+    return list((map if alone else _pool(os.getpid()).map)(function, items))
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each `process`, since a forked one inherits no threads."""
+    return ThreadPoolExecutor(min(8, os.cpu_count() or 1), _NAME)
 
 
 def together(*calls: Callable[[], Any]) -> list[Any]:

@@ -91,14 +91,10 @@ class Port:
         self._arrived.clear()
         while time.monotonic() < deadline:
             self.send(kind)
-            retry = time.monotonic() + _RETRY
-            while time.monotonic() < retry:
-                self._read()
-                while self._arrived:
-                    frame = self._arrived.popleft()
-                    if frame and frame.kind == reply and (reply != Kind.ACK or frame.payload == kind):
-                        self._expected = (frame.number + 1) % 256
-                        return frame
+            for frame in self._sound_frames():
+                if frame.kind == reply and (reply != Kind.ACK or frame.payload == kind):
+                    self._expected = (frame.number + 1) % 256
+                    return frame
         raise self.silence()
 
     def silence(self) -> Fault:
@@ -133,12 +129,16 @@ class Port:
 
     def _boot_follows(self) -> bool:
         """Whether the next sound frame tells of a restart, which then cut the damaged one short."""
+        frame = next(self._sound_frames(), None)
+        return frame is not None and frame.kind == Kind.BOOT
+
+    def _sound_frames(self) -> Iterator[Frame]:
+        """The undamaged frames that arrive within `_RETRY` seconds, whatever their numbers."""
         deadline = time.monotonic() + _RETRY
         while self._arrived or time.monotonic() < deadline:
             self._read()
             if self._arrived and (frame := self._arrived.popleft()):
-                return frame.kind == Kind.BOOT
-        return False
+                yield frame
 
     def _read(self) -> None:
         if not self._arrived:

@@ -42,8 +42,9 @@ class Tones:
         `explaining` has those and the shapes of a change.
         """
         left = target - explaining @ (explaining.T @ target)
-        tone = self._steady(target, known, self._power(left))
-        if tone is None and (tone := self._unexplained(left, explaining)) is None:
+        power = self._power(left)
+        tone = self._steady(target, known, power)
+        if tone is None and (tone := self._unexplained(left, power, explaining)) is None:
             return None
         return np.hstack([tone, tone * (self._ticks / self._ticks[-1] - 0.5)[:, None]])
 
@@ -59,9 +60,9 @@ class Tones:
         unsteady = rest[near].mean() - 3 * np.median(noise[wide])  # less what noise may leave
         return tone if power[near].mean() > STEADY * unsteady else None
 
-    def _unexplained(self, left: Array, basis: Array) -> Array | None:
+    def _unexplained(self, left: Array, power: Array, basis: Array) -> Array | None:
         spare = np.maximum(len(left) - sum(map(self._power, basis.T)), 1e-6 * len(left))
-        peak = self._peak(self._power(left) / spare, True)
+        peak = self._peak(power / spare, True)
         return self._fitted(left, basis, peak) if peak else None
 
     def _power(self, x: Array) -> Array:
